@@ -1,0 +1,1 @@
+"""Cubes and their files, device contracts, drivers, sweeps and the capture store."""

@@ -1,0 +1,53 @@
+"""Errors, named by cause. Each message says what is wrong and how to put it right."""
+
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+class HypersweepError(Exception):
+    """Base of every error that is meant for the user."""
+
+
+class InputError(HypersweepError, ValueError):
+    """A file or an argument cannot be used."""
+
+
+class BadReferenceError(InputError):
+    """A white or dark reference is missing, stale, faulty or taken with other settings."""
+
+
+class DeviceError(HypersweepError):
+    """An instrument refused a command, or cannot be reached."""
+
+
+class LinkError(DeviceError):
+    """A reply was late, missing or garbled, so trying again may help."""
+
+
+class RigBusyError(HypersweepError):
+    """Another sweep or another program owns the rig."""
+
+
+class StorageError(HypersweepError):
+    """The disk is full or cannot be written."""
+
+
+class SweepCancelledError(HypersweepError):
+    """The user stopped the sweep."""
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each bad field."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        for problem in error.errors()
+    ).replace("Value error, ", "")
+
+
+def name_bands(wavelengths: Iterable[float]) -> str:
+    """A few wavelengths in full, many by their count and span."""
+    listed = sorted(wavelengths)
+    if len(listed) > 8:
+        return f"{len(listed)} bands from {listed[0]:g} to {listed[-1]:g} nm"
+    return ", ".join(f"{nm:g}" for nm in listed) + " nm"

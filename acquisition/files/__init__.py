@@ -1,0 +1,204 @@
+"""Reading and writing cubes. A format is one module here and one line in `FORMATS`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from acquisition.cube import Cube
+from acquisition.errors import HypersweepError, InputError
+from acquisition.files import envi
+from acquisition.files.publish import publishing
+from acquisition.files.stored import ReadOptions, Stored
+from acquisition.files.wavelengths import from_user
+from acquisition.lazy import Array, LazyArray
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Format:
+    """Modules are named, not imported, so that a format's library loads only when needed."""
+
+    name: str
+    module: str
+    suffixes: tuple[str, ...] = ()
+    magic: tuple[bytes, ...] = ()
+    reader: str = "read"
+    writer: str | None = None
+
+    def function(self, name: str) -> Any:
+        return getattr(import_module(f"{__name__}.{self.module}"), name)
+
+
+ENVI = Format("ENVI", "envi", (".hdr", ".img", ".raw", ".dat", ".bsq"), writer="write")
+OME_ZARR = Format("OME-Zarr", "ome_zarr", (".zarr",), writer="write")
+FOLDER = Format("folder of images", "folder")
+TIVITA = Format("TIVITA", "tivita")
+FORMATS = (
+    Format("NumPy .npz", "numpy_files", (".npz",), (b"PK\x03\x04",), "read_npz", "write_npz"),
+    Format("NumPy .npy", "numpy_files", (".npy",), (b"\x93NUMPY",), "read_npy"),
+    Format("TIFF", "tiff", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0"), writer="write"),
+    Format("MATLAB", "matlab", (".mat",), (b"MATLAB ",), writer="write"),
+    Format("CRi .im3", "im3", (".im3",), (b"\xc1\x07\0\0",)),
+    Format("single image", "folder", (".png", ".pgm", ".bmp"), (b"\x89PNG",), "read_frame"),
+    ENVI,
+    OME_ZARR,
+    FOLDER,
+    TIVITA,
+)
+
+
+def read_cube(
+    path: StrPath,
+    wavelengths: ArrayLike | StrPath | None = None,
+    *,
+    axes: str | None = None,
+    variable: str | None = None,
+    like: Cube | None = None,
+    partial: bool = False,
+) -> Cube:
+    """Open a cube. Large data is read from the file as it is used.
+
+    `wavelengths` (nm in the file's band order, "450:950:5", or a text file) are for a file that
+    has none. `axes` gives an unlabelled array's order, such as "yxb" for (rows, cols, bands).
+    `variable` picks an array in a MATLAB or .npz file. `like` is the capture that a reference
+    belongs to, and lends it wavelengths. `partial` opens the finished bands of a broken sweep.
+    """
+    path = Path(path)
+    options = read_options(wavelengths, axes, variable, partial)
+    if like is not None:
+        options = replace(options, expected_bands=len(like.wavelengths))
+    _, stored = open_stored(path, options)
+    with naming(path):
+        nm = stored.wavelengths
+        if like is not None and nm is None and len(stored.data) == 1:
+            nm = like.wavelengths[:1]
+        elif options.wavelengths is not None and (like is None or nm is None):
+            nm = options.wavelengths
+        elif like is not None and nm is None and len(stored.data) == len(like.wavelengths):
+            nm = like.wavelengths
+        if nm is None:
+            raise InputError(
+                f"{stored.why_no_wavelengths}. Give --wavelengths for its {len(stored.data)} "
+                "bands: a range in nm such as 450:950:5, a list, or a text file."
+            )
+        cube = Cube(stored.data, nm, stored.info, name=path.name)
+    cube.references = stored.references
+    return cube
+
+
+def read_options(
+    wavelengths: ArrayLike | StrPath | None = None,
+    axes: str | None = None,
+    variable: str | None = None,
+    partial: bool = False,
+) -> ReadOptions:
+    if axes is not None and sorted(axes.lower()) != ["b", "x", "y"]:
+        raise InputError(
+            f"--axes {axes} is not an order of the letters b (bands), y (rows) and x (cols)."
+        )
+    given = None if wavelengths is None else from_user(wavelengths)
+    return ReadOptions(given, axes and axes.lower(), variable, partial)
+
+
+def open_stored(path: Path, options: ReadOptions) -> tuple[Format, Stored]:
+    """A file's format and content, whether or not it has wavelengths."""
+    with naming(path):
+        found = detect(path)
+        stored: Stored = found.function(found.reader)(path, options)
+    data = stored.data
+    if not isinstance(data, LazyArray):
+        return found, stored
+
+    def read(bands: slice, rows: slice) -> Array:
+        with naming(path):
+            return data.read(bands, rows)
+
+    return found, replace(stored, data=replace(data, read=read))
+
+
+def write_cube(cube: Cube, path: StrPath, *, overwrite: bool = False) -> None:
+    """Write a cube in the format that the suffix names. It appears whole or not at all."""
+    path = Path(path)
+    found = check_writable(path, overwrite)
+    with publishing(path) as draft:
+        found.function(str(found.writer))(cube, draft)
+
+
+def check_writable(path: Path, overwrite: bool) -> Format:
+    found = next((f for f in FORMATS if f.writer and path.suffix.lower() in f.suffixes), None)
+    if found is None:
+        raise InputError(
+            f"{path.name}: the suffix names no format that can be written. Use .hdr (ENVI), "
+            ".ome.tif, .ome.zarr, .mat or .npz."
+        )
+    for file in envi.written_files(path) if found is ENVI else [path]:
+        if file.is_dir() and not (found is OME_ZARR and found.function("is_replaceable")(file)):
+            raise InputError(f"{file} is a capture or a folder, and is kept. Choose another name.")
+        if file.exists() and not overwrite:
+            raise InputError(f"{file} exists. Choose another name, or give --overwrite.")
+    return found
+
+
+def source_files(path: Path) -> list[Path]:
+    """Every file that holds a part of the cube."""
+    with naming(path):
+        if path.is_dir():
+            return sorted(file for file in path.rglob("*") if file.is_file())
+        return envi.sources(path) if detect(path) is ENVI else [path]
+
+
+def detect(path: Path) -> Format:
+    if path.is_dir():
+        is_zarr = any((path / name).exists() for name in (".zgroup", ".zarray", "zarr.json"))
+        return OME_ZARR if is_zarr else FOLDER
+    with path.open("rb") as file:
+        start = file.read(64)
+    suffix = path.suffix.lower()
+    if not start:
+        raise InputError("The file is empty. Copy it again.")
+    if suffix in (".hdr", *envi.DATA_SUFFIXES) and envi.find_header(path):
+        return ENVI
+    for found in FORMATS:
+        if start.startswith(found.magic):
+            return found
+    if envi.find_header(path):
+        return ENVI
+    if suffix == ".dat" and TIVITA.function("is_tivita")(path):
+        return TIVITA
+    if suffix in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]", start):
+        raise InputError("It is a pickle, which could run code. Save it with numpy.savez.")
+    for found in FORMATS:
+        if suffix in found.suffixes:
+            return found
+    names = ", ".join(found.name for found in FORMATS)
+    raise InputError(f"It is in none of the known formats ({names}). ENVI needs its .hdr too.")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong with a user's file into an error that names it."""
+    try:
+        yield
+    except HypersweepError as error:
+        if str(error).startswith(f"{path}: "):
+            raise
+        raise type(error)(f"{path}: {error}") from None
+    except FileNotFoundError:
+        raise InputError(f"{path}: There is no such file. Check the path.") from None
+    except PermissionError:
+        raise InputError(f"{path}: You may not read it. Check its permissions.") from None
+    except MemoryError:
+        raise InputError(f"{path}: It does not fit in memory. Save it as ENVI.") from None
+    except Exception as error:  # Each format library raises its own kinds on damaged files.
+        raise InputError(
+            f"{path}: It is cut off or damaged ({error or type(error).__name__}). "
+            "Copy or export it again."
+        ) from error

@@ -1,0 +1,220 @@
+"""ENVI: a flat binary file beside a text header."""
+
+import gzip
+import json
+import math
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
+from acquisition.errors import InputError
+from acquisition.files.envi_header import Header, read_header
+from acquisition.files.stored import (
+    ReadOptions,
+    Stored,
+    arranged,
+    check_expansion,
+    dump_info,
+    load_info,
+    mapped,
+)
+from acquisition.files.wavelengths import from_band_names, in_nanometers
+from acquisition.lazy import Array, LazyArray, is_by_rows, tiles
+
+DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bsq", ".bil", ".bip", ".bin", ".envi")
+DATA_TYPES = {
+    **{1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"},
+    **{12: "u2", 13: "u4", 14: "i8", 15: "u8"},
+}
+AXES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
+MILLIMETERS_PER_UNIT = {"meters": 1e3, "millimeters": 1.0, "micrometers": 1e-3}
+OUR_PREFIX = "hypersweep "
+
+
+def find_header(path: Path) -> Path | None:
+    if path.suffix.lower() == ".hdr":
+        return path
+    for name in (path.name, path.stem):
+        if found := _siblings(path, {f"{name}.hdr"}):
+            return found[0]
+    return None
+
+
+def find_data(header: Path) -> Path:
+    found = _siblings(header, {header.stem + suffix for suffix in DATA_SUFFIXES})
+    if not found:
+        raise InputError(
+            f"No data file lies beside the header. Put {header.stem} with no suffix, or with "
+            f"one of {', '.join(DATA_SUFFIXES[1:])}, in the same folder."
+        )
+    if len(found) > 1:
+        names = " and ".join(file.name for file in found)
+        raise InputError(f"{names} could each be its data. Name the data file, not the header.")
+    return found[0]
+
+
+def sources(path: Path) -> list[Path]:
+    """The header and the data file."""
+    header = find_header(path)
+    if header is None:
+        raise InputError(f"It has no header. Put {path.stem}.hdr in the same folder.")
+    return [header, find_data(header) if header == path else path]
+
+
+def read(path: Path, options: ReadOptions) -> Stored:
+    header_path, data_path = sources(path)
+    header = read_header(header_path)
+    if "spectral library" in header.get("file type", "").lower():
+        raise InputError("It is an ENVI spectral library, not an image.")
+    data, is_reflectance = _scaled(_values(header, data_path), header)
+    info = _info(header)
+    if is_reflectance:
+        info = info.model_copy(update={"kind": "reflectance"})
+    wavelengths, why_not = _wavelengths(header, len(data))
+    notes = {"interleave": header.get("interleave", "bsq").lower()}
+    return Stored(data, wavelengths, info, why_not, notes)
+
+
+def written_files(path: Path) -> list[Path]:
+    data = path.with_suffix(".img") if path.suffix.lower() == ".hdr" else path
+    return [path if data != path else path.with_suffix(".hdr"), data]
+
+
+def write(cube: Cube, path: Path) -> None:
+    header_path, data_path = written_files(path)
+    codes = {np.dtype(name): code for code, name in DATA_TYPES.items()}
+    dtype = cube.data.dtype.newbyteorder("=")
+    if dtype not in codes:
+        dtype = np.dtype("f4" if dtype.kind == "f" else "i2")
+    # Following the source's layout lets both files be passed through once, front to back.
+    by_rows = is_by_rows(cube.data)
+    with data_path.open("wb") as file:
+        for tile in tiles(cube.data):
+            part = cube.data[tile]
+            file.write(np.ascontiguousarray(part.swapaxes(0, 1) if by_rows else part, dtype).data)
+    fields = {
+        "description": f"{{{SIMULATED_NOTICE if cube.simulated else 'Written by hypersweep'}}}",
+        "samples": cube.shape[2],
+        "lines": cube.shape[1],
+        "bands": cube.shape[0],
+        "header offset": 0,
+        "file type": "ENVI Standard",
+        "data type": codes[dtype],
+        "interleave": "bil" if by_rows else "bsq",
+        "byte order": int(sys.byteorder == "big"),
+        "wavelength units": "Nanometers",
+        "wavelength": "{" + ", ".join(map(repr, cube.wavelengths.tolist())) + "}",
+    }
+    if size_mm := cube.info.pixel_size_mm:
+        fields["pixel size"] = f"{{{size_mm / 1e3!r}, {size_mm / 1e3!r}, units=Meters}}"
+    for name, value in dump_info(cube.info).items():
+        fields[OUR_PREFIX + name] = quote(json.dumps(value), safe=' "[],:')
+    lines = ["ENVI", *(f"{name} = {value}" for name, value in fields.items()), ""]
+    header_path.write_text("\n".join(lines), "ascii")
+
+
+def _siblings(path: Path, names: set[str]) -> list[Path]:
+    wanted = {name.lower() for name in names}
+    return sorted(f for f in path.parent.iterdir() if f.name.lower() in wanted and f.is_file())
+
+
+def _values(header: Header, path: Path) -> LazyArray:
+    sizes = {
+        "b": header.whole_number("bands", 1),
+        "y": header.whole_number("lines"),
+        "x": header.whole_number("samples"),
+    }
+    interleave = (header.get("interleave") or ("bsq" if sizes["b"] == 1 else "")).lower()
+    if interleave not in AXES:
+        raise InputError(f"The header's interleave is '{interleave}'; give bsq, bil or bip.")
+    code, byte_order = header.whole_number("data type"), header.whole_number("byte order", 0)
+    if code not in DATA_TYPES:
+        raise InputError(f"The header's data type {code} is none of {list(DATA_TYPES)}.")
+    if byte_order > 1:
+        raise InputError(f"The header's byte order is {byte_order}; give 0 (little) or 1 (big).")
+    if any(header.numbers("major frame offsets") + header.numbers("minor frame offsets")):
+        raise InputError("It has padding between frames. Export it without frame offsets.")
+    dtype = np.dtype("<>"[byte_order] + DATA_TYPES[code])
+    axes = AXES[interleave]
+    shape = tuple(sizes[axis] for axis in axes)
+    offset = header.whole_number("header offset", 0)
+    if header.whole_number("file compression", 0):
+        return _gzipped(path, dtype, shape, axes, offset)
+    return mapped(path, dtype, shape, axes, offset)
+
+
+def _gzipped(
+    path: Path, dtype: np.dtype[Any], shape: tuple[int, ...], axes: str, offset: int
+) -> LazyArray:
+    needed = offset + math.prod(shape) * dtype.itemsize
+    check_expansion(path.stat().st_size, needed)
+    with gzip.open(path) as file:
+        content = file.read(needed)
+    if len(content) < needed:
+        raise InputError(
+            f"{path.name} unpacks to {len(content):,} bytes, but its dimensions need {needed:,}."
+        )
+    values = np.frombuffer(content, dtype, offset=offset).reshape(shape)
+    return arranged(shape, dtype, axes, values.__getitem__)
+
+
+def _scaled(data: LazyArray, header: Header) -> tuple[LazyArray, bool]:
+    """The values with the header's scaling applied, and whether they are reflectance."""
+    factor = header.number("reflectance scale factor")
+    if factor is not None and not 0 < factor < math.inf:
+        raise InputError(f"The header's reflectance scale factor is {factor}; give one above 0.")
+    ignored = header.number("data ignore value")
+    gains = np.array(header.numbers("data gain values") or [1] * len(data), np.float32)
+    offsets = np.array(header.numbers("data offset values") or [0] * len(data), np.float32)
+    if not len(gains) == len(offsets) == len(data):
+        raise InputError(f"The header needs {len(data)} data gain and offset values, one a band.")
+    is_linear = (gains != 1).any() or offsets.any()
+    if factor in (None, 1) and ignored is None and not is_linear:
+        # Some cameras write a factor of 1 into the headers of raw counts.
+        return data, False
+
+    def convert(values: Array, bands: slice) -> Array:
+        scaled = values.astype(np.float32)
+        if is_linear:
+            scaled = scaled * gains[bands, None, None] + offsets[bands, None, None]
+        if factor:
+            scaled /= np.float32(factor)
+        if ignored is not None:
+            scaled[values == ignored] = np.nan
+        return scaled
+
+    return data.converted(np.float32, convert), factor not in (None, 1)
+
+
+def _wavelengths(header: Header, bands: int) -> tuple[Wavelengths | None, str]:
+    listed = header.numbers("wavelength")
+    if not listed:
+        names = header.words("band names")
+        found = from_band_names(names) if len(names) == bands else None
+        return found, "Its header lists no wavelengths"
+    if len(listed) != bands:
+        return None, f"Its header lists {len(listed)} wavelengths for {bands} bands"
+    unit = header.get("wavelength units", "")
+    return in_nanometers(listed, unit), (
+        f"Its wavelengths run from {min(listed):g} to {max(listed):g} with the unit "
+        f"'{unit or 'unknown'}', which does not settle them in nm"
+    )
+
+
+def _info(header: Header) -> CubeInfo:
+    ours = {
+        name.removeprefix(OUR_PREFIX): json.loads(unquote(value))
+        for name, value in header.items()
+        if name.startswith(OUR_PREFIX)
+    }
+    if ours:
+        return load_info(ours)
+    size = header.words("pixel size")
+    unit = size[2].lower().partition("=")[2].strip() if len(size) == 3 else ""
+    if unit in MILLIMETERS_PER_UNIT and float(size[0]) == float(size[1]) > 0:
+        return CubeInfo(pixel_size_mm=float(size[0]) * MILLIMETERS_PER_UNIT[unit])
+    return CubeInfo()

@@ -1,0 +1,83 @@
+"""Outlines as QuPath writes and reads them: GeoJSON in pixel units, from the top left corner."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import shapely
+
+from acquisition.cube import SIMULATED_NOTICE
+from acquisition.errors import InputError
+from acquisition.files.masks import NORMAL, NOT_ASSESSED, PALETTE, TUMOR, Labels
+from acquisition.lazy import Array
+
+CLASS_NAMES = {NORMAL: "Normal", TUMOR: "Tumor", NOT_ASSESSED: "Not assessed"}
+DEFAULT_LABELS = Labels(frozenset({"tumor", "tumour"}), frozenset({"normal"}))
+OUTSIDE = "outside"
+
+
+def rasterize(text: str, shape: tuple[int, int], labels: Labels | None) -> Array:
+    """A pixel belongs to an outline that holds its center. Where outlines nest, the smaller wins.
+
+    What no outline covers is unlabelled, unless `labels` lists "outside" as normal.
+    """
+    labels = labels or DEFAULT_LABELS
+    mask = np.full(shape, NORMAL if OUTSIDE in labels.normal else NOT_ASSESSED, np.uint8)
+    outlines = sorted(_outlines(json.loads(text)), key=lambda outline: -outline[1].area)
+    names = {name for name, _ in outlines}
+    if names - {"not assessed"} and not names & (labels.tumor | labels.normal):
+        raise InputError(
+            f"None of its outlines is classed as tumor or normal; it has {sorted(names)}. Class "
+            "them in QuPath, or say what they mean, as in --labels tumor=carcinoma,normal=stroma."
+        )
+    for name, area in outlines:
+        left, top, right, bottom = area.bounds
+        if (
+            left >= shape[1]
+            or top >= shape[0]
+            or right > 1.25 * shape[1]
+            or bottom > 1.25 * shape[0]
+        ):
+            raise InputError(
+                f"An outline reaches x={right:g}, y={bottom:g}, far outside the cube's {shape[0]} "
+                f"rows and {shape[1]} columns. Draw on an image of the cube's own size."
+            )
+        rows = np.arange(max(0, int(top)), min(shape[0], int(bottom) + 1))
+        cols = np.arange(max(0, int(left)), min(shape[1], int(right) + 1))
+        shapely.prepare(area)
+        y, x = np.nonzero(shapely.intersects_xy(area, cols + 0.5, rows[:, None] + 0.5))
+        label = TUMOR if name in labels.tumor else NORMAL if name in labels.normal else NOT_ASSESSED
+        mask[rows[y], cols[x]] = label
+    return mask
+
+
+def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
+    """One annotation per connected region of each class, along pixel edges, with its holes."""
+    features = []
+    for label, name in CLASS_NAMES.items():
+        edges = np.diff(np.pad(mask == label, ((0, 0), (1, 1))).astype(np.int8))
+        (y, left), (_, right) = np.nonzero(edges == 1), np.nonzero(edges == -1)
+        merged = shapely.union_all(shapely.box(left, y, right, y + 1))
+        properties = {
+            "objectType": "annotation",
+            "classification": {"name": name, "color": list(PALETTE[label])},
+            **({"name": SIMULATED_NOTICE} if simulated else {}),
+        }
+        for polygon in shapely.get_parts(merged):
+            geometry = shapely.geometry.mapping(polygon.simplify(0))
+            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
+    return {"type": "FeatureCollection", "features": features}
+
+
+def _outlines(content: Any) -> Iterator[tuple[str, Any]]:
+    """Each classed area. Points and lines enclose nothing, and are passed over."""
+    features = content if isinstance(content, list) else content.get("features", [content])
+    for feature in features:
+        properties = feature.get("properties") or {}
+        classed = properties.get("classification") or {}
+        if isinstance(classed, dict):
+            classed = classed.get("name") or ": ".join(classed.get("names", []))
+        geometry = feature.get("geometry", feature)
+        if geometry and (area := shapely.make_valid(shapely.geometry.shape(geometry))).area > 0:
+            yield str(classed or properties.get("name") or "unclassified").strip().lower(), area

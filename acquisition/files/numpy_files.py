@@ -1,0 +1,130 @@
+"""NumPy's .npy and .npz. Nothing is ever unpickled."""
+
+import json
+import math
+import struct
+import zipfile
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from acquisition.cube import Cube
+from acquisition.errors import InputError
+from acquisition.files.stored import (
+    ReadOptions,
+    Stored,
+    arranged,
+    check_expansion,
+    dump_info,
+    load_info,
+    mapped,
+    settle_axes,
+)
+from acquisition.files.variables import choose_cube, choose_wavelengths
+from acquisition.files.wavelengths import in_nanometers
+from acquisition.lazy import Array, LazyArray, tiles
+
+ZIP_ENTRY = struct.Struct("<26xHH")
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    offset: int
+
+
+def read_npy(path: Path, options: ReadOptions) -> Stored:
+    with path.open("rb") as file:
+        layout = _layout(file)
+    return Stored(_mapped(path, layout, settle_axes(layout.shape, options)))
+
+
+def read_npz(path: Path, options: ReadOptions) -> Stored:
+    with zipfile.ZipFile(path) as archive:
+        entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+        layouts = {}
+        for name, entry in entries.items():
+            with archive.open(entry) as file:
+                layouts[name] = _layout(file)
+
+        def load(name: str) -> Array:
+            layout, entry = layouts[name], entries[name]
+            check_expansion(path.stat().st_size, math.prod(layout.shape) * layout.dtype.itemsize)
+            with archive.open(entry) as file:
+                return npy.read_array(file, allow_pickle=False)
+
+        shapes = {name: layout.shape for name, layout in layouts.items()}
+        name = choose_cube(shapes, options)
+        listed = choose_wavelengths(shapes)
+        bands = math.prod(shapes[listed]) if listed else None
+        layout, entry = layouts[name], entries[name]
+        is_ours = (name, listed) == ("data", "wavelengths") and layout.shape[:1] == (bands,)
+        if is_ours and len(layout.shape) == 3 and not options.axes:
+            axes = "byx"
+        else:
+            axes = settle_axes(layout.shape, options, bands)
+        if entry.compress_type == zipfile.ZIP_STORED:
+            data = _mapped(path, _inside_archive(path, entry, layout), axes)
+        else:
+            data = arranged(layout.shape, layout.dtype, axes, load(name).__getitem__)
+        return Stored(
+            data,
+            in_nanometers(load(listed), "nm" if "hypersweep" in entries else "")
+            if listed
+            else None,
+            load_info(str(load("hypersweep")) if "hypersweep" in entries else None),
+            "It has no array 'wavelengths' in nm",
+        )
+
+
+def write_npz(cube: Cube, path: Path) -> None:
+    with path.open("wb") as file:
+        stream_npz(cube, file)
+
+
+def stream_npz(cube: Cube, file: IO[bytes]) -> None:
+    details = {"wavelengths": cube.wavelengths, "hypersweep": json.dumps(dump_info(cube.info))}
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in details.items():
+            with archive.open(f"{name}.npy", "w") as entry:
+                npy.write_array(entry, np.asarray(value), allow_pickle=False)
+        with archive.open("data.npy", "w", force_zip64=True) as entry:
+            descr = npy.dtype_to_descr(cube.data.dtype)
+            header = {"descr": descr, "fortran_order": False, "shape": cube.shape}
+            npy.write_array_header_1_0(entry, header)
+            for tile in tiles(cube.data, frames=True):
+                entry.write(np.ascontiguousarray(cube.data[tile]).data)
+
+
+def _layout(file: IO[bytes]) -> Layout:
+    start = file.read(npy.MAGIC_LEN)
+    if not start.startswith(npy.MAGIC_PREFIX):
+        what = "a pickle, which could run code" if start[:1] == b"\x80" else "no NumPy array"
+        raise InputError(f"It holds {what}. Save plain arrays with numpy.save or numpy.savez.")
+    read_header = npy.read_array_header_1_0 if start[-2] == 1 else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            "It holds pickled Python objects, which could run code. Save plain numeric arrays."
+        )
+    return Layout(shape, fortran_order, np.dtype("u1") if dtype.kind == "b" else dtype, file.tell())
+
+
+def _inside_archive(path: Path, entry: zipfile.ZipInfo, layout: Layout) -> Layout:
+    needed = layout.offset + math.prod(layout.shape) * layout.dtype.itemsize
+    if entry.file_size < needed:
+        raise InputError(
+            f"Its {entry.filename} has {entry.file_size:,} bytes, but its shape needs {needed:,}."
+        )
+    with path.open("rb") as file:
+        file.seek(entry.header_offset)
+        name_and_extra = sum(ZIP_ENTRY.unpack(file.read(ZIP_ENTRY.size)))
+        return layout._replace(offset=file.tell() + name_and_extra + layout.offset)
+
+
+def _mapped(path: Path, layout: Layout, axes: str) -> LazyArray:
+    order = slice(None, None, -1 if layout.fortran_order else 1)
+    return mapped(path, layout.dtype, layout.shape[order], axes[order], layout.offset)

@@ -1,0 +1,158 @@
+"""What every reader returns, and the pieces that readers share."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from acquisition.cube import CubeInfo, Wavelengths, check_layout
+from acquisition.errors import InputError, explain
+from acquisition.lazy import Array, CubeData, LazyArray
+
+FORMAT_VERSION = 1
+
+# Sensor noise keeps real images far below this ratio; small files are harmless at any ratio.
+MAX_COMPRESSION = 100
+ALWAYS_DECODED_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user adds where a file leaves something open."""
+
+    wavelengths: Wavelengths | None = None
+    axes: str | None = None
+    variable: str | None = None
+    partial: bool = False
+    # How many bands a reference should have, known from the capture that it belongs to.
+    expected_bands: int | None = None
+    is_mask: bool = False
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A file's (bands, rows, cols) data, before its wavelengths are settled."""
+
+    data: CubeData
+    wavelengths: Wavelengths | None = None
+    info: CubeInfo = field(default_factory=CubeInfo)
+    why_no_wavelengths: str = "It stores no wavelengths"
+    notes: Mapping[str, str] = field(default_factory=dict)
+    references: Mapping[str, Path] = field(default_factory=dict)
+
+
+def dump_info(info: CubeInfo) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **info.model_dump(mode="json", exclude_none=True)}
+
+
+def load_info(stored: Mapping[str, Any] | str | None) -> CubeInfo:
+    """The reverse of `dump_info`, from a mapping or its JSON."""
+    if not stored:
+        return CubeInfo()
+    fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
+    version = fields.pop("format_version", None)
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"It has hypersweep format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}. Upgrade hypersweep."
+        )
+    try:
+        return CubeInfo(**fields)
+    except ValidationError as error:
+        raise InputError(f"Its hypersweep details are damaged: {explain(error)}.") from None
+
+
+def settle_axes(shape: tuple[int, ...], options: ReadOptions, bands: int | None = None) -> str:
+    """The order of an unlabelled array's axes, as letters: b(and), y (row) and x (column)."""
+    if len(shape) == 2:
+        return "yx"
+    if len(shape) != 3:
+        raise InputError(f"It holds an array of shape {shape}, but a cube has three axes.")
+    if options.axes:
+        return options.axes
+    if options.wavelengths is not None:
+        bands = len(options.wavelengths)
+    bands = bands or options.expected_bands
+    matches = [axis for axis, size in enumerate(shape) if size == bands]
+    if len(matches) == 1:
+        return ("byx", "ybx", "yxb")[matches[0]]
+    if bands is None:
+        raise InputError(
+            f"Its array of shape {shape} has neither wavelengths nor named axes. "
+            "Give --wavelengths (a range such as 450:950:5, a list, or a text file)."
+        )
+    if not matches:
+        raise InputError(
+            f"No axis of its array of shape {shape} matches the {bands} wavelengths. "
+            "Give the right --wavelengths."
+        )
+    raise InputError(
+        f"Several axes of its array of shape {shape} could be the {bands} bands. "
+        "Give --axes, such as yxb for (rows, cols, bands) or byx for (bands, rows, cols)."
+    )
+
+
+def arranged(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    axes: str,
+    read: Callable[[tuple[slice, ...]], Array],
+    by_rows: bool | None = None,
+) -> LazyArray:
+    """A source with these axes, read by `read(slices)`, as (bands, rows, cols)."""
+    sizes = {"b": 1} | dict(zip(axes, map(int, shape), strict=True))
+    cube_shape = (sizes["b"], sizes["y"], sizes["x"])
+    check_layout(cube_shape, dtype)
+    native = dtype.newbyteorder("=")
+
+    def read_part(bands: slice, rows: slice) -> Array:
+        slices = {"b": bands, "y": rows, "x": slice(None)}
+        part = read(tuple(slices[axis] for axis in axes))
+        if "b" not in axes:
+            return part.transpose([axes.index(axis) for axis in "yx"])[None].astype(native)
+        return part.transpose([axes.index(axis) for axis in "byx"]).astype(native, copy=False)
+
+    if by_rows is None:
+        by_rows = "b" in axes[1:]
+    return LazyArray(cube_shape, native, read_part, by_rows)
+
+
+def mapped(
+    path: Path, dtype: np.dtype[Any], shape: tuple[int, ...], axes: str, offset: int = 0
+) -> LazyArray:
+    """Uncompressed C-order values in a file.
+
+    Each read maps the file anew, so that its pages leave resident memory with the part.
+    """
+    path = path.resolve()
+    needed = offset + math.prod(shape) * dtype.itemsize
+
+    def check_size() -> None:
+        found = path.stat().st_size
+        if found < needed:
+            raise InputError(
+                f"{path.name} has {found:,} bytes, but its dimensions need {needed:,}. "
+                "The file is cut off or the dimensions are wrong; copy it again."
+            )
+
+    def read(slices: tuple[slice, ...]) -> Array:
+        check_size()
+        return np.asarray(np.memmap(path, dtype, "r", offset, shape))[slices]
+
+    data = arranged(shape, dtype, axes, read)
+    check_size()
+    return data
+
+
+def check_expansion(stored_bytes: int, decoded_bytes: int) -> None:
+    if decoded_bytes > max(ALWAYS_DECODED_BYTES, MAX_COMPRESSION * stored_bytes):
+        raise InputError(
+            f"Its {stored_bytes:,} bytes would expand to {decoded_bytes:,}, more than "
+            f"{MAX_COMPRESSION} times, as a compression bomb does. If the file is genuine, "
+            "save it without compression."
+        )

@@ -1,0 +1,156 @@
+"""OME-TIFF, ImageJ and plain stacks, and GeoTIFF."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
+from acquisition.errors import InputError
+from acquisition.files.stored import (
+    ReadOptions,
+    Stored,
+    arranged,
+    check_expansion,
+    dump_info,
+    load_info,
+    mapped,
+    settle_axes,
+)
+from acquisition.files.wavelengths import from_band_names, in_nanometers
+from acquisition.lazy import Array, LazyArray, tiles
+
+MILLIMETERS_PER_UNIT = {"nm": 1e-6, "µm": 1e-3, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
+OUR_MARK = "hypersweep "
+GDAL_METADATA_TAG = 42112
+
+
+def read(path: Path, options: ReadOptions) -> Stored:
+    with _open(path) as file:
+        wavelengths, info = _ome_details(file) if file.is_ome else _band_names(file)
+        data = _data(path, file, options, None if wavelengths is None else len(wavelengths))
+    if wavelengths is not None and len(wavelengths) != len(data):
+        wavelengths = None
+    return Stored(data, wavelengths, info, "Its channels are not named by wavelength")
+
+
+def write(cube: Cube, path: Path) -> None:
+    bands = len(cube.wavelengths)
+    metadata: dict[str, Any] = {
+        "axes": "CYX",
+        "Name": SIMULATED_NOTICE if cube.simulated else "cube",
+        "Description": OUR_MARK + json.dumps(dump_info(cube.info)),
+        "Channel": {
+            "Name": [f"{nm:.10g} nm" for nm in cube.wavelengths],
+            "EmissionWavelength": cube.wavelengths.tolist(),
+            "EmissionWavelengthUnit": ["nm"] * bands,
+        },
+    }
+    if size := cube.info.pixel_size_mm:
+        for axis in "XY":
+            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "mm"}
+    dtype = cube.data.dtype.newbyteorder("=")
+    if dtype.name in ("int64", "uint64", "float16"):  # OME has no such pixel types.
+        dtype = np.dtype(np.float64)
+    frames = (
+        np.ascontiguousarray(frame, dtype)
+        for tile in tiles(cube.data, frames=True)
+        for frame in cube.data[tile]
+    )
+    tifffile.imwrite(
+        path,
+        frames,
+        shape=cube.shape,
+        dtype=dtype,
+        ome=True,
+        bigtiff=math.prod(cube.shape) * dtype.itemsize > 2**31,
+        photometric="minisblack",
+        metadata=metadata,
+    )
+
+
+def _open(path: Path) -> tifffile.TiffFile:
+    # OME metadata can name other files; only the one that the user gave is read.
+    return tifffile.TiffFile(path, _multifile=False)
+
+
+def _data(
+    path: Path, file: tifffile.TiffFile, options: ReadOptions, bands: int | None
+) -> LazyArray:
+    if not file.series:
+        raise InputError("It holds no image; it may be cut off. Copy it again.")
+    series = file.series[0]
+    shape, dtype = tuple(series.shape), np.dtype(series.dtype)
+    peers = [other for other in file.series if other.shape == shape]
+    pages = list(series.pages)
+    if len(peers) > 1 and len(shape) == 2:  # Frames that were appended one call at a time.
+        pages, shape = [peer.pages[0] for peer in peers], (len(peers), *shape)
+    elif len(peers) > 1 or len(shape) > 3:
+        raise InputError(
+            f"It holds {len(peers)} image(s) with axes {series.axes} {shape}, but a cube is one "
+            "stack of bands. Export a single time, depth and position."
+        )
+    present = [page for page in pages if page is not None]
+    if len(present) < len(pages):
+        raise InputError("Some planes are missing or lie in other files. Export one whole file.")
+    size = path.stat().st_size
+    end = max(max(np.add(page.dataoffsets, page.databytecounts)) for page in present)
+    if end > size:
+        raise InputError(f"It has {size:,} bytes, but its image needs {end:,}: it is cut off.")
+
+    if len(shape) == 2:
+        axes = "yx"
+    elif series.axes[0] in "QI" and (options.axes or options.wavelengths is not None):
+        # A (rows, cols, bands) array saved without metadata has one page per row.
+        pages_are_bands = options.wavelengths is not None and len(options.wavelengths) == shape[0]
+        axes = "byx" if pages_are_bands and not options.axes else settle_axes(shape, options, bands)
+    else:
+        axes = options.axes or ("yxb" if series.axes[-1] in "SC" else "byx")
+    if len(peers) == 1 and series.dataoffset is not None:
+        return mapped(path, dtype.newbyteorder(file.byteorder), shape, axes, series.dataoffset)  # type: ignore[arg-type]
+
+    check_expansion(size, math.prod(shape) * dtype.itemsize)
+    if axes[0] != "b" or len(pages) != shape[0]:
+        return arranged(shape, dtype, axes, series.asarray().__getitem__)
+    indices = [page.index for page in present]
+
+    def read_pages(slices: tuple[slice, ...]) -> Array:
+        with _open(path) as reopened:
+            frames = [reopened.pages[index].asarray() for index in indices[slices[0]]]
+        return np.stack([frame[slices[1:]] for frame in frames])
+
+    return arranged(shape, dtype, axes, read_pages)
+
+
+def _ome_details(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]:
+    root = ElementTree.fromstring(file.ome_metadata or "")
+    pixels = root.findall("{*}Image/{*}Pixels")[0]
+    channels = pixels.findall("{*}Channel")
+    wavelengths = from_band_names([channel.get("Name", "") for channel in channels])
+    if channels and all("EmissionWavelength" in channel.attrib for channel in channels):
+        wavelengths = in_nanometers(
+            [channel.attrib["EmissionWavelength"] for channel in channels],
+            channels[0].get("EmissionWavelengthUnit", "nm"),
+        )
+    description = root.findtext("{*}Image/{*}Description", "")
+    if description.startswith(OUR_MARK):
+        return wavelengths, load_info(description.removeprefix(OUR_MARK))
+    width, height = (
+        float(pixels.get(f"PhysicalSize{axis}", "nan"))
+        * MILLIMETERS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), math.nan)
+        for axis in "XY"
+    )
+    return wavelengths, CubeInfo(pixel_size_mm=width if width == height > 0 else None)
+
+
+def _band_names(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]:
+    names = (file.imagej_metadata or {}).get("Labels", [])
+    if file.pages and (gdal := file.pages.first.tags.valueof(GDAL_METADATA_TAG)):
+        items = ElementTree.fromstring(gdal).findall("Item[@role='description']")
+        items.sort(key=lambda item: int(item.get("sample", 0)))
+        names = [item.text or "" for item in items]
+    return from_band_names([names] if isinstance(names, str) else names), CubeInfo()

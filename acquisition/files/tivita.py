@@ -1,0 +1,45 @@
+"""TIVITA *_SpecCube.dat: three big-endian sizes, then float32 reflectance."""
+
+import math
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from acquisition.cube import CubeInfo
+from acquisition.files.stored import ReadOptions, Stored, mapped
+from acquisition.files.wavelengths import spaced
+from acquisition.lazy import Array, LazyArray
+
+SIZES = struct.Struct(">3i")
+CAMERA_GRID = spaced(500, 995, 5)
+
+
+def is_tivita(path: Path) -> bool:
+    size = path.stat().st_size
+    if path.name.lower().endswith("speccube.dat"):
+        return True
+    return size > SIZES.size and size == SIZES.size + 4 * math.prod(_sizes(path))
+
+
+def read(path: Path, options: ReadOptions) -> Stored:
+    stored = mapped(path, np.dtype(">f4"), _sizes(path), "xyb", SIZES.size)
+    height = stored.shape[1]
+
+    def read_mirrored(bands: slice, rows: slice) -> Array:
+        """Rows are stored bottom first, against the camera's own color picture."""
+        wanted = range(height)[rows]
+        return stored.read(bands, slice(height - 1 - wanted[-1], height - wanted[0], wanted.step))[
+            :, ::-1
+        ]
+
+    data = LazyArray(stored.shape, stored.dtype, read_mirrored, by_rows=True)
+    if len(data) != len(CAMERA_GRID):
+        return Stored(data, info=CubeInfo(kind="reflectance"))
+    notes = {"wavelength source": "the camera's nominal grid; the file stores none"}
+    return Stored(data, CAMERA_GRID, CubeInfo(kind="reflectance"), notes=notes)
+
+
+def _sizes(path: Path) -> tuple[int, ...]:
+    with path.open("rb") as file:
+        return SIZES.unpack(file.read(SIZES.size))
