@@ -1,0 +1,1 @@
+"""Drivers: one file per device, written over a shared byte transport."""

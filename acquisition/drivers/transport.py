@@ -1,0 +1,144 @@
+"""Bytes to and from a device, over pyserial (ports and URLs) or pyvisa (ASRL and TCPIP)."""
+
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import serial
+
+from acquisition.errors import DeviceError, LinkError
+
+POLL_S = 0.005
+LONGEST_REPLY = 4096
+
+
+class Transport(ABC):
+    """Every read has a deadline and returns a whole reply or raises; never a fragment."""
+
+    def __init__(self, port: str) -> None:
+        self.port = port
+        self._buffer = bytearray()
+
+    @abstractmethod
+    def _send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _receive(self) -> bytes:
+        """What arrives within about `POLL_S`, perhaps nothing."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def write(self, data: bytes) -> None:
+        with self._link():
+            self._send(data)
+
+    def read_until(self, end: bytes, deadline: float) -> bytes:
+        while end not in self._buffer:
+            self._fill(deadline)
+        return self._take(self._buffer.index(end) + len(end))
+
+    def read_exactly(self, count: int, deadline: float) -> bytes:
+        while len(self._buffer) < count:
+            self._fill(deadline)
+        return self._take(count)
+
+    def drain(self, quiet_s: float) -> None:
+        """Discard what is on its way, until the line has been quiet for a while."""
+        heard = started = time.perf_counter()
+        while (now := time.perf_counter()) < min(heard + quiet_s, started + 10 * quiet_s):
+            with self._link():
+                heard = now if self._receive() else heard
+        self._buffer.clear()
+
+    def _fill(self, deadline: float) -> None:
+        with self._link():
+            received = self._receive()
+        self._buffer += received
+        if len(self._buffer) > LONGEST_REPLY or (not received and time.perf_counter() > deadline):
+            heard = f"only {bytes(self._buffer[:40])!r}" if self._buffer else "nothing"
+            raise LinkError(f"sent {heard} in time")
+
+    def _take(self, count: int) -> bytes:
+        taken = bytes(self._buffer[:count])
+        del self._buffer[:count]
+        return taken
+
+    @contextmanager
+    def _link(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # A pulled cable raises termios.error, which is no OSError.
+            raise DeviceError(
+                f"The connection to {self.port} failed ({error}). Check the port name, cable "
+                "and power, and that no other program has it open."
+            ) from error
+
+
+class SerialTransport(Transport):
+    def __init__(self, port: str, baud: int) -> None:
+        super().__init__(port)
+        with self._link():
+            self._serial: Any = serial.serial_for_url(
+                port, baud, timeout=POLL_S, write_timeout=2, exclusive=True
+            )
+        if "://" not in port and sys.platform != "win32":
+            import fcntl
+            import termios
+
+            # pyserial's lock is advisory; this one also stops programs that ask for none.
+            fcntl.ioctl(self._serial.fileno(), termios.TIOCEXCL)
+            # FTDI adapters otherwise hold each reply for 16 ms. Other ports refuse the call.
+            with suppress(ValueError, NotImplementedError):
+                self._serial.set_low_latency_mode(True)
+
+    def _send(self, data: bytes) -> None:
+        self._serial.write(data)
+
+    def _receive(self) -> bytes:
+        return bytes(self._serial.read(self._serial.in_waiting or 1))
+
+    def close(self) -> None:
+        # On a socket pyserial's close sleeps for 0.3 s, and leaks it if the peer went first.
+        if connection := getattr(self._serial, "_socket", None):
+            self._serial.is_open = False
+            connection.close()
+        with suppress(Exception):
+            self._serial.close()
+
+
+class VisaTransport(Transport):
+    def __init__(self, port: str, baud: int, library: str) -> None:
+        import pyvisa
+
+        super().__init__(port)
+        self._timeout = pyvisa.constants.StatusCode.error_timeout
+        self._error = pyvisa.VisaIOError
+        options: dict[str, Any] = {"baud_rate": baud} if port.upper().startswith("ASRL") else {}
+        with self._link():
+            manager = pyvisa.ResourceManager(library)
+            self._resource: Any = manager.open_resource(port, timeout=POLL_S * 1e3, **options)
+
+    def _send(self, data: bytes) -> None:
+        self._resource.write_raw(data)
+
+    def _receive(self) -> bytes:
+        try:
+            return bytes(self._resource.read_bytes(1))
+        except self._error as error:
+            if error.error_code != self._timeout:
+                raise
+            return b""
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._resource.close()
+
+
+def open_transport(port: str, baud: int, visa_library: str) -> Transport:
+    if port.upper().startswith(("ASRL", "TCPIP")):
+        return VisaTransport(port, baud, visa_library)
+    return SerialTransport(port, baud)

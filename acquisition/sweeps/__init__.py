@@ -1,0 +1,1 @@
+"""What to capture (plan), when (runner), how well it went (quality), and where it is kept."""

@@ -1,0 +1,62 @@
+"""A sweep as a user asks for it, with everything that is left out filled in sensibly."""
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from acquisition.cube import Region, Role, Wavelengths
+from acquisition.errors import InputError
+from acquisition.files.wavelengths import spaced
+from acquisition.sweeps.plan import USUAL_RANGE_NM, USUAL_STEP_NM, Plan
+
+MOST_ID_CHARACTERS = 200
+
+
+class SweepRequest(BaseModel):
+    """With no range or step, a sweep takes the model's wavelengths, or else those of the newest
+    white, or else 450-950 nm by 5 as far as the filter reaches.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    role: Role = "raw"
+    range_nm: tuple[float, float] | None = None
+    step_nm: float | None = Field(None, ge=0.1)
+    region: Region | None = Field(None, description="top, left, rows, cols")
+    exposure_ms: float | None = Field(None, gt=0)
+    subject: str | None = Field(None, max_length=MOST_ID_CHARACTERS)
+    specimen: str | None = Field(None, max_length=MOST_ID_CHARACTERS)
+    lens_capped: bool = Field(False, description="Confirms the cap, for a dark with no shutter")
+
+    def plan(
+        self,
+        filter_range_nm: tuple[float, float],
+        white: Plan | None,
+        model_order: Wavelengths | None,
+        reference_frames: int,
+    ) -> Plan:
+        white = None if self.role == "white" else white
+        if self.range_nm is None and self.step_nm is None and model_order is not None:
+            wavelengths = model_order
+        elif self.range_nm is None and self.step_nm is None and white:
+            wavelengths = np.sort(white.wavelengths)
+        else:
+            span = self.range_nm or _usual_range(filter_range_nm, white)
+            wavelengths = spaced(*span, self.step_nm or USUAL_STEP_NM)
+        wavelengths = wavelengths.round(2)  # No filter is set more finely.
+        return Plan(
+            wavelengths=tuple(wavelengths.tolist()),
+            exposure_ms=(self.exposure_ms,) * len(wavelengths) if self.exposure_ms else None,
+            region=self.region or (white.region if white else None),
+            frames_per_band=1 if self.role == "raw" else reference_frames,
+        )
+
+
+def _usual_range(filter_range_nm: tuple[float, float], white: Plan | None) -> tuple[float, float]:
+    if white:
+        return min(white.wavelengths), max(white.wavelengths)
+    low, high = np.clip(USUAL_RANGE_NM, *filter_range_nm).tolist()
+    if low == high:
+        raise InputError(
+            f"The filter covers {filter_range_nm} nm, none of 450-950. Give a --range."
+        )
+    return low, high

@@ -1,0 +1,91 @@
+"""The sweep loop: settle, expose, and tune to the next band while the sensor reads out."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+from acquisition.cube import Region
+from acquisition.devices import Camera, TunableFilter, Tuning
+from acquisition.errors import DeviceError, LinkError, SweepCancelledError
+from acquisition.lazy import Array
+
+ATTEMPTS = 3
+
+
+class Shot(NamedTuple):
+    """With no wavelength, as for a dark frame, the filter stays where it is."""
+
+    nm: float | None
+    exposure_ms: float
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """Times are `time.perf_counter` values."""
+
+    pixels: Array
+    reported_nm: float | None
+    exposure_ms: float
+    settled_at: float
+    began_at: float
+
+
+class Runner:
+    def __init__(
+        self, tunable: TunableFilter, camera: Camera, region: Region, cancel: threading.Event
+    ) -> None:
+        self._filter, self._camera, self._region, self._cancel = tunable, camera, region, cancel
+        self._target: float | None = None
+        self._tuning = Tuning(0.0, 0.0)
+
+    def run(self, shots: Iterable[Shot]) -> Iterator[Exposure]:
+        for shot, following in pairwise(chain(shots, [Shot(None, 0)])):
+            yield self.take(shot, following.nm)
+
+    def take(self, shot: Shot, next_nm: float | None = None) -> Exposure:
+        """A frame counts only if its exposure began after this trigger, and so after settling."""
+        problem = ""
+        for _ in range(ATTEMPTS):
+            tuning = self.tune(shot.nm)
+            self.wait_until(tuning.settled_at)
+            triggered_at = time.perf_counter()
+            try:
+                self._camera.expose(shot.exposure_ms)
+                if self._camera.profile.tells_exposure_end:
+                    self.tune(next_nm)
+                frame = self._camera.read()
+            except LinkError as error:
+                problem = str(error)
+                continue
+            if frame.pixels.shape != self._camera.profile.shape:
+                problem = f"The camera sent a frame of shape {frame.pixels.shape}."
+            elif frame.began_at < triggered_at:
+                problem = (
+                    "The camera sent a frame from an earlier exposure. Check its trigger mode."
+                )
+            else:
+                return Exposure(
+                    frame.pixels[self._region.window],
+                    shot.nm and tuning.nm,
+                    frame.exposure_ms,
+                    tuning.settled_at or triggered_at,
+                    frame.began_at,
+                )
+        where = f" at {shot.nm:g} nm" if shot.nm else ""
+        raise DeviceError(f"No good frame came{where} in {ATTEMPTS} tries. {problem}")
+
+    def tune(self, nm: float | None) -> Tuning:
+        if nm is not None and nm != self._target:
+            self._target = None  # A failed move leaves the wavelength unknown.
+            self._tuning = self._filter.tune(nm)
+            self._target = nm
+        return self._tuning
+
+    def wait_until(self, moment: float) -> None:
+        while not self._cancel.wait(max(0.0, moment - time.perf_counter())):
+            if time.perf_counter() >= moment:
+                return
+        raise SweepCancelledError("The sweep was cancelled.")
