@@ -1,0 +1,1 @@
+"""Simulated tissue, optics, sensors and devices. Nothing here has met a patient."""
