@@ -1,0 +1,1 @@
+"""Calibration, the frame stream, superpixels, methods, model files and training."""

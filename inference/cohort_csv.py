@@ -1,0 +1,61 @@
+"""The rows of a cohort CSV, as spreadsheets save them."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from acquisition.errors import InputError
+
+REQUIRED = ("patient", "cube", "mask")
+COLUMNS = (*REQUIRED, "white", "dark", "group")
+MAX_CSV_BYTES = 16 * 2**20
+
+
+def read_rows(path: Path) -> tuple[dict[int, dict[str, str]], dict[int, str]]:
+    """Each row's cells by column name, and each row that could not be read, both by line."""
+    if path.stat().st_size > MAX_CSV_BYTES:
+        raise InputError("It is over 16 MB, far more than a cohort CSV. Check the path.")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("It is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    lines = text.split("\n")
+    start, separator, header = _find_header(lines)
+    reader = csv.reader(
+        io.StringIO("\n".join(lines[start + 1 :])), delimiter=separator, skipinitialspace=True
+    )
+    rows, problems = {}, {}
+    for record in reader:
+        line = start + 1 + reader.line_num
+        cells = [cell.strip() for cell in record]
+        if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
+            continue
+        if [_column(cell) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            problems[line] = (
+                f"It has more cells than the header. Quote text with '{separator}' in it."
+            )
+        else:
+            rows[line] = dict.fromkeys(COLUMNS, "") | dict(zip(header, cells, strict=False))
+    return rows, problems
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[ _-]?(id|file|path)$", "", cell.strip().lower())
+
+
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines[:50]):
+        for separator in ",;\t|":
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            header = [_column(cell) for cell in cells]
+            if len(set(COLUMNS) & set(header)) < 2:
+                continue
+            if lacking := [name for name in REQUIRED if name not in header]:
+                raise InputError(f"Its header (line {number + 1}) lacks {', '.join(lacking)}.")
+            if twice := [name for name in COLUMNS if header.count(name) > 1]:
+                raise InputError(f"Its header has the column {twice[0]} twice. Remove one.")
+            return number, separator, header
+    raise InputError("It has no header. Start it with the line: patient,cube,white,dark,mask")

@@ -1,0 +1,1 @@
+"""Validation on held-out patients, and its report."""

@@ -1,0 +1,91 @@
+"""Pixel-level metrics for one patient, and their summary over patients. None is undefined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.lazy import Array
+from inference.result import Result
+
+METRICS = (
+    "sensitivity",
+    "specificity",
+    "accuracy",
+    "auc",
+    "dice",
+    "not_assessed",
+    "balanced_error",
+)
+ROC_POINTS = np.linspace(0, 1, 101)
+BOOTSTRAPS = 2000
+
+
+@dataclass(eq=False)
+class Tally:
+    """A patient's labelled pixels, over all specimens. `counts[truth, mask]`."""
+
+    counts: Array = field(default_factory=lambda: np.zeros((2, 3), np.int64))
+    scores: tuple[list[Array], list[Array]] = field(default_factory=lambda: ([], []))
+
+    def add(self, result: Result, truth: Array) -> None:
+        for label in (NORMAL, TUMOR):
+            own = truth == label
+            mask = result.mask[own]
+            self.counts[label] += [np.count_nonzero(mask == value) for value in range(3)]
+            self.scores[label].append(result.score[own][mask != NOT_ASSESSED])
+
+    def metrics(self) -> tuple[dict[str, float | None], Array | None]:
+        """The metrics and the ROC curve. Only `balanced_error` counts not assessed, as wrong."""
+        (tn, fp, lost_normal), (fn, tp, lost_tumor) = self.counts.tolist()
+        normal, tumor = (np.sort(np.concatenate(scores or [[]])) for scores in self.scores)
+        auc = roc = None
+        if len(normal) and len(tumor):
+            beaten = sum(np.searchsorted(normal, tumor, side).mean() for side in ("left", "right"))  # type: ignore[call-overload]
+            auc = float(beaten / (2 * len(normal)))
+            cuts = normal[((1 - ROC_POINTS) * (len(normal) - 1)).round().astype(int)]
+            roc = 1 - np.searchsorted(tumor, cuts, "right") / len(tumor)
+            roc[-1] = 1
+        missed = [
+            _ratio(fn + lost_tumor, tp + fn + lost_tumor),
+            _ratio(fp + lost_normal, tn + fp + lost_normal),
+        ]
+        errors = [share for share in missed if share is not None]
+        return {
+            "sensitivity": _ratio(tp, tp + fn),
+            "specificity": _ratio(tn, tn + fp),
+            "accuracy": _ratio(tp + tn, tp + tn + fp + fn),
+            "auc": auc,
+            "dice": _ratio(2 * tp, 2 * tp + fp + fn),
+            "not_assessed": _ratio(lost_normal + lost_tumor, int(self.counts.sum())),
+            "balanced_error": _ratio(sum(errors), len(errors)),
+            "true_positive_px": tp,
+            "false_positive_px": fp,
+            "true_negative_px": tn,
+            "false_negative_px": fn,
+        }, roc
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Over the `patients` for whom the metric is defined; `low` to `high` holds 95 % of means."""
+
+    patients: int
+    mean: float | None = None
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def spread(values: Sequence[float | None]) -> Spread:
+    defined = np.array([value for value in values if value is not None])
+    if len(defined) < 2:
+        return Spread(len(defined), float(defined[0]) if len(defined) else None)
+    means = np.random.default_rng(0).choice(defined, (BOOTSTRAPS, len(defined))).mean(axis=1)
+    low, high = np.quantile(means, (0.025, 0.975)).tolist()
+    return Spread(len(defined), float(defined.mean()), float(defined.std(ddof=1)), low, high)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

@@ -1,0 +1,60 @@
+"""The whole image of block coordinates, with the score's edges refined by the pixels."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from acquisition.files.masks import NOT_ASSESSED
+from acquisition.lazy import Array
+from inference.capture import Measured
+from inference.features.base import Classifier, Examples, Features
+from inference.features.components import Basis
+from inference.refinement import refine
+from inference.tissue import Screening
+from inference.truth import block_labels
+
+TRAINING_BLOCKS = 5000
+FARTHEST = 6.0
+
+
+class BlockImage(Features):
+    """The input is (1, channels, rows, cols): the tissue coordinates, then 1 where familiar.
+
+    The first axis of `guide` gives the full-size image that edges are refined by.
+    """
+
+    kind: Literal["block-image"] = "block-image"
+    guide: Basis
+
+    rows_per_batch: ClassVar[int] = 1
+    is_fitted: ClassVar[bool] = True
+
+    def weights(self, bands: int) -> Array:
+        return self.guide.weights()[:2]
+
+    def examples(
+        self, measured: Measured, screening: Screening, truth: Array, most: int
+    ) -> Examples:
+        labels = np.where(screening.familiar, block_labels(truth), np.uint8(NOT_ASSESSED))
+        step = max(1, round((labels.size / TRAINING_BLOCKS) ** 0.5))
+        return Examples(
+            _input(screening)[..., ::step, ::step].copy(),
+            labels[None, ::step, ::step].copy(),
+            int((labels != NOT_ASSESSED).sum()),
+        )
+
+    def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
+        scores = classify(_input(screening))[0]
+        return refine(scores, screening.familiar, measured.sums, measured.scales, measured.reasons)
+
+    def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
+        return classify(_input(screening))[0]
+
+
+def _input(screening: Screening) -> Array:
+    image = np.zeros((1, len(screening.coordinates) + 1, *screening.familiar.shape), np.float32)
+    np.copyto(
+        image[0, :-1], screening.coordinates.clip(-FARTHEST, FARTHEST), where=screening.familiar
+    )
+    image[0, -1] = screening.familiar
+    return image

@@ -1,0 +1,63 @@
+"""The mouse study's two comparators, which classify every pixel alone."""
+
+from typing import Literal
+
+import numpy as np
+
+from acquisition.files.masks import NOT_ASSESSED
+from acquisition.lazy import Array
+from inference.capture import Measured
+from inference.features.base import (
+    Classifier,
+    Examples,
+    Features,
+    draw,
+    drawn_examples,
+    score_where,
+)
+from inference.features.components import ComponentFeatures, correct_curvature
+from inference.tissue import Screening
+
+
+class PixelComponents(ComponentFeatures):
+    kind: Literal["pixel-components"] = "pixel-components"
+
+    def examples(
+        self, measured: Measured, screening: Screening, truth: Array, most: int
+    ) -> Examples:
+        valid = measured.reasons == 0
+        return drawn_examples(self.images(measured, screening)[:, valid].T, truth[valid], most)
+
+    def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
+        valid = measured.reasons == 0
+        return score_where(valid, self.images(measured, screening)[:, valid].T, classify)
+
+
+class PixelSpectra(Features):
+    kind: Literal["pixel-spectra"] = "pixel-spectra"
+
+    @property
+    def needs_frames(self) -> bool:
+        return True
+
+    def examples(
+        self, measured: Measured, screening: Screening, truth: Array, most: int
+    ) -> Examples:
+        labels = np.where(measured.reasons == 0, truth, NOT_ASSESSED)
+        chosen = np.zeros(truth.shape, bool)
+        chosen.flat[draw(labels, most)] = True
+        spectra = [strip[:, chosen[rows]].T for rows, strip in measured.capture.strips()]
+        available = int((labels != NOT_ASSESSED).sum())
+        return Examples(correct_curvature(np.concatenate(spectra)), truth[chosen], available)
+
+    def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
+        valid = measured.reasons == 0
+        return np.concatenate(
+            [self._score(strip, valid[rows], classify) for rows, strip in measured.capture.strips()]
+        )
+
+    def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
+        return self._score(spectra, screening.familiar, classify)
+
+    def _score(self, spectra: Array, wanted: Array, classify: Classifier) -> Array:
+        return score_where(wanted, correct_curvature(spectra[:, wanted].T), classify)

@@ -1,0 +1,65 @@
+"""Mean components of each superpixel; the superpixels follow the first component."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from acquisition.compiled import kernel
+from acquisition.files.masks import NOT_ASSESSED
+from acquisition.lazy import Array
+from inference.capture import Measured
+from inference.features.base import Classifier, Examples, drawn_examples, majority, score_where
+from inference.features.components import ComponentFeatures
+from inference.slic import Segments, guide_image, slic
+from inference.tissue import Screening
+
+MOST_SUPERPIXELS = 100_000
+
+
+class Superpixels(ComponentFeatures):
+    kind: Literal["superpixels"] = "superpixels"
+    count: int = Field(1000, ge=1, le=MOST_SUPERPIXELS)
+
+    def segment(self, measured: Measured, screening: Screening) -> tuple[Segments, Array, Array]:
+        """The superpixels, their means over assessed pixels, and which of them have any."""
+        images = self.images(measured, screening)
+        valid = measured.reasons == 0
+        segments = slic(guide_image(images[0], valid), self.count)
+        totals = _totals(
+            images.reshape(len(images), -1),
+            valid.ravel(),
+            segments.runs.starts,
+            segments.label[segments.runs.region],
+        )
+        filled = totals[:, -1] > 0
+        return segments, (totals[filled, :-1] / totals[filled, -1:]).astype(np.float32), filled
+
+    def examples(
+        self, measured: Measured, screening: Screening, truth: Array, most: int
+    ) -> Examples:
+        segments, means, filled = self.segment(measured, screening)
+        usable = np.where(measured.reasons == 0, truth, np.uint8(NOT_ASSESSED))
+        return drawn_examples(means, majority(segments.image(), usable, len(filled))[filled], most)
+
+    def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
+        segments, means, filled = self.segment(measured, screening)
+        return segments.image(score_where(filled, means, classify))
+
+
+@kernel()
+def _totals(images: Array, valid: Array, starts: Array, labels: Array) -> Array:
+    """Per label: the sums of two flat images over valid pixels, and the count of those."""
+    totals = np.zeros((labels.max() + 1, 3))
+    for run in range(len(labels)):
+        first = second = np.float32(0)
+        count = 0
+        for pixel in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            if valid[pixel]:
+                first += images[0, pixel]
+                second += images[1, pixel]
+                count += 1
+        totals[labels[run], 0] += first
+        totals[labels[run], 1] += second
+        totals[labels[run], 2] += count
+    return totals

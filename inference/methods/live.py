@@ -1,0 +1,24 @@
+"""Our own method: a small network that sees the whole block image at once."""
+
+from acquisition.progress import Progress
+from inference.decision import Decision
+from inference.features.block_image import BlockImage
+from inference.features.components import Basis
+from inference.methods.base import Recipe, Settings, Trained, TrainingSet, require_torch
+from inference.methods.mouse_study import SMALLEST_REGION
+
+
+def live(settings: Settings) -> Recipe:
+    require_torch("live")
+
+    def fit(training: TrainingSet, progress: Progress) -> Trained:
+        from inference.networks import spatial
+
+        return spatial.train(training, settings, progress)
+
+    return Recipe(
+        lambda spectra: BlockImage(guide=Basis.fit(spectra)),
+        fit,
+        most_examples=0,
+        decision=Decision(smallest_region=SMALLEST_REGION),
+    )

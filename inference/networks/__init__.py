@@ -1,0 +1,1 @@
+"""The PyTorch networks. Only training imports these."""

@@ -1,0 +1,82 @@
+"""The `live` network: each block is judged against its surroundings and the whole field."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from acquisition.files.masks import NOT_ASSESSED, TUMOR
+from acquisition.progress import Progress
+from inference.methods.base import Settings, Trained, TrainingSet
+from inference.networks import fitting
+from inference.networks.augmentation import Augmenter
+
+STEPS = 1200
+BATCH = 24
+WIDTH = 16
+CONTEXT = 32
+
+
+class SpatialNetwork(nn.Module):
+    """Fully convolutional, so it takes any image size.
+
+    The convolutions see each block's difference from the field's mean, which no patient's own
+    offset can disturb. That contrast says nothing about a field of one class, so the mean comes
+    back through one linear term, and pooled features decide how far to trust each.
+    """
+
+    def __init__(self, coordinates: int) -> None:
+        super().__init__()
+        self.spectral = nn.Conv2d(coordinates + 1, WIDTH, 1)
+        self.spatial = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
+        self.level = nn.Linear(coordinates, 1)
+        self.context = nn.Sequential(
+            nn.Linear(WIDTH + 1, CONTEXT), nn.ReLU(), nn.Linear(CONTEXT, WIDTH + 1)
+        )
+        self.mix = nn.Conv2d(WIDTH, WIDTH, 1)
+        self.head = nn.Conv2d(WIDTH, 1, 1)
+
+    def logits(self, image: Tensor) -> Tensor:
+        coordinates, familiar = image[:, :-1], image[:, -1:]
+        share = familiar / familiar.sum((2, 3), keepdim=True).clamp(min=1)
+        mean = (coordinates * share).sum((2, 3), keepdim=True)
+        local = self.spectral(torch.cat([(coordinates - mean) * familiar, familiar], 1)).relu()
+        local = local + self.spatial(local).relu()
+        level = self.level(mean.flatten(1))
+        context = self.context(torch.cat([(local * share).sum((2, 3)), level], 1))[..., None, None]
+        mixed = (self.mix(local) + context[:, 1:]).relu()
+        logits: Tensor = self.head(mixed) + context[:, :1] + level[..., None, None]
+        return logits[:, 0]
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.logits(image).sigmoid()
+
+
+def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trained:
+    channels = training[0][1].x.shape[1]
+    network = fitting.seeded(lambda: SpatialNetwork(channels - 1), settings.seed)
+    assert isinstance(network, SpatialNetwork)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    augmenter = Augmenter(training)
+
+    def loss(random: np.random.Generator) -> Tensor:
+        images, labels = (
+            fitting.on_device(network, part) for part in augmenter.batch(random, BATCH)
+        )
+        labelled = (labels != NOT_ASSESSED).float()
+        losses = functional.binary_cross_entropy_with_logits(
+            network.logits(images.permute(0, 3, 1, 2)),
+            (labels == TUMOR).float(),
+            labelled,
+            reduction="sum",
+        )
+        return losses / labelled.sum().clamp(min=1)
+
+    steps = settings.steps or STEPS
+    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
+    data = [values for _, examples in training for values in (examples.x, examples.y)]
+    checkpoint = fitting.checkpoint_path(settings, *data)
+    fitting.optimize(network, optimizer, loss, steps, settings.seed, checkpoint, progress)
+    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    graph = fitting.export(network, np.ones((1, channels, 9, 11), "f4"), {2: "rows", 3: "cols"})
+    return Trained(graph, fitting.predictor(network), (f"Trained for {steps:,} steps.",))

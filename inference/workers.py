@@ -1,0 +1,62 @@
+"""Where cubes and folds are worked on: this machine's cores, or a Dask cluster."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from typing import Any, Self, TypeVar
+
+from acquisition.compiled import cores
+from acquisition.errors import InputError
+from acquisition.progress import Progress
+
+R = TypeVar("R")
+CONNECT_TIMEOUT_S = 10
+
+
+class Workers(ExitStack):
+    """Threads suffice locally: the kernels, libsvm, onnxruntime and torch all release the GIL."""
+
+    def __init__(self, scheduler: str | None, progress: Progress) -> None:
+        super().__init__()
+        self._scheduler, self._progress = scheduler, progress
+
+    def __enter__(self) -> Self:
+        self._executor = (
+            self._connect(self._scheduler) if self._scheduler else ThreadPoolExecutor(cores())
+        )
+        self.callback(self._executor.shutdown)
+        return self
+
+    def map(self, task: str, work: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> list[R]:
+        """`work(*call)` for each call, in order."""
+        self._progress(task, 0, len(calls))
+        futures = [self._executor.submit(work, *call) for call in calls]
+        try:
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                self._progress(task, done, len(calls))
+        finally:
+            for future in futures:
+                future.cancel()
+        return [future.result() for future in futures]
+
+    def _connect(self, address: str) -> Executor:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise InputError(
+                "--scheduler needs Dask. Install the 'cluster' extra (in the project's folder: "
+                'pip install ".[cluster]").'
+            ) from None
+        try:
+            client = self.enter_context(
+                Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+            )  # type: ignore[no-untyped-call]
+            client.wait_for_workers(1, timeout=CONNECT_TIMEOUT_S)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler with a worker answers at {address} ({error}). "
+                "Start `dask scheduler` and `dask worker`, or leave out --scheduler."
+            ) from None
+        executor: Executor = client.get_executor(pure=False)
+        return executor
