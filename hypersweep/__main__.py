@@ -1,0 +1,3 @@
+from hypersweep.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The command line. Commands import what they need when they run, so that --help is instant."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from hypersweep.cli import cubes, masks, rig, service, simulate, study
+from hypersweep.cli.terminal import complain
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    service.demo,
+    rig.doctor,
+    rig.capture,
+    cubes.calibrate,
+    masks.classify,
+    study.train,
+    study.evaluate,
+    cubes.info,
+    cubes.convert,
+    masks.label,
+    service.serve,
+    service.token,
+):
+    app.command()(command)
+app.add_typer(simulate.app, name="simulate")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("hypersweep"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Hyperspectral capture and tumor masks. For research only; not a medical device."""
+
+
+def main() -> None:
+    # Being terminated then closes the shutter and keeps the frames, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(study.spread_methods(sys.argv[1:]), prog_name="hypersweep")
+    except Exception as error:
+        from acquisition.errors import HypersweepError
+
+        if not isinstance(error, HypersweepError | OSError | MemoryError):
+            raise
+        complain("\n".join([str(error) or "Out of memory.", *getattr(error, "__notes__", [])]))
+        sys.exit(1)

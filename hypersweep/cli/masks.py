@@ -1,0 +1,154 @@
+"""Commands that make masks: classify and label."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from hypersweep.cli import options
+from hypersweep.cli.terminal import complain, showing_progress
+
+if TYPE_CHECKING:
+    from acquisition.lazy import Array
+    from inference.inputs import Opening
+    from inference.model import Model
+    from inference.result import Result
+
+Normal = Annotated[
+    Path | None, Option(help="This patient's known-normal cube, to adapt the model to.")
+]
+NormalMask = Annotated[
+    Path | None,
+    Option(
+        help="Marks the normal region (nonzero, or outlines classed Normal) of that cube or, "
+        "without --normal, of the one being classified."
+    ),
+]
+
+
+def classify(
+    cubes: Annotated[list[Path], Argument(help="One cube or many.")],
+    model: Annotated[Path, Option(help="A model from `hypersweep train`.")],
+    output: Annotated[
+        Path,
+        Option("--output", "-o", help="A .png for the mask alone, or a folder for everything."),
+    ],
+    white: options.White = None,
+    dark: options.Dark = None,
+    normal: Normal = None,
+    normal_mask: NormalMask = None,
+    wavelengths: options.Wavelengths = None,
+    axes: options.Axes = None,
+    variable: options.Variable = None,
+    line_scan: options.LineScan = False,
+) -> None:
+    """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
+    from acquisition.errors import InputError
+    from inference.inputs import Opening
+    from inference.model import load_model
+
+    opening = Opening(wavelengths, axes, variable, line_scan)
+    is_mask = output.suffix.lower() == ".png"
+    if is_mask and len(cubes) > 1:
+        raise InputError("One .png cannot hold several masks. Give a folder as the output.")
+    if not is_mask and (
+        output.is_file() or output.suffix.lower() in (".tif", ".npy", ".jpg", ".json")
+    ):
+        raise InputError(f"{output} is neither a .png nor a folder. Give one of those.")
+    options.protect_inputs(output, *cubes, white, dark, normal_mask)
+    loaded = load_model(model)
+    if normal_mask and not normal and len(cubes) > 1:
+        raise InputError("With several cubes, say which one --normal-mask marks, with --normal.")
+    if normal or normal_mask:
+        loaded = adapted(loaded, normal or cubes[0], normal_mask, white, dark, opening)
+    if is_mask:
+        result = loaded.classify(*opening.open(cubes[0], white, dark), line_scan=line_scan)
+        save_mask(result.mask, output, result.simulated)
+        print(f"Wrote {output}: {describe(result)}")
+    else:
+        _classify_batch(loaded, cubes, white, dark, opening, output)
+
+
+def label(
+    image: Annotated[Path, Argument(help="A GFP fluorescence image of the cube's field.")],
+    output: Annotated[Path, Option("--output", "-o", help="The mask, a .png.")],
+    threshold: Annotated[float | None, Option(help="Tumor is above this. [default: Otsu]")] = None,
+) -> None:
+    """Make a ground-truth mask from a fluorescence image."""
+    from inference.gfp import label_fluorescence, read_fluorescence
+
+    options.protect_inputs(output, image)
+    pixels, simulated = read_fluorescence(image)
+    mask, used = label_fluorescence(pixels, threshold)
+    save_mask(mask, output, simulated)
+    mark = " (SIMULATED DATA)" * simulated
+    print(f"Wrote {output}: {mask.mean():.1%} tumor, above {used:g}{mark}. Check it by eye.")
+
+
+def adapted(
+    model: "Model",
+    normal: Path,
+    normal_mask: Path | None,
+    white: Path | None,
+    dark: Path | None,
+    opening: "Opening",
+) -> "Model":
+    from acquisition.files.masks import read_region
+
+    inputs = opening.open(normal, white, dark)
+    region = read_region(normal_mask, inputs.cube.shape[1:]) if normal_mask else None
+    return model.for_patient(*inputs, region=region, line_scan=opening.line_scan)
+
+
+def save_mask(mask: "Array", output: Path, simulated: bool) -> None:
+    from acquisition.errors import InputError
+    from acquisition.files.masks import is_our_mask, write_mask
+    from acquisition.files.publish import publishing
+
+    if output.suffix.lower() != ".png":
+        raise InputError(f"{output} must end in .png.")
+    if output.exists() and output.stat().st_size and not is_our_mask(output):
+        raise InputError(f"{output} exists and is not a hypersweep mask. Choose another name.")
+    with publishing(output) as draft:
+        write_mask(mask, draft, simulated)
+
+
+def describe(result: "Result") -> str:
+    reasons = ", ".join(f"{share:.1%} {why}" for why, share in result.not_assessed().items())
+    return (
+        f"{(result.mask == 1).mean():.1%} tumor, {(result.mask == 0).mean():.1%} normal"
+        + f"; not assessed: {reasons}" * bool(reasons)
+        + " (SIMULATED DATA)" * result.simulated
+    )
+
+
+def _classify_batch(
+    model: "Model",
+    cubes: list[Path],
+    white: Path | None,
+    dark: Path | None,
+    opening: "Opening",
+    output: Path,
+) -> None:
+    from inference.outputs import classify_batch
+
+    failures = 0
+    with showing_progress() as progress:
+        progress("Classifying", 0, len(cubes))
+        for done, outcome in enumerate(
+            classify_batch(model, cubes, white, dark, opening, output), 1
+        ):
+            if outcome.error:
+                failures += 1
+                complain(f"{outcome.cube}: {str(outcome.error).removeprefix(f'{outcome.cube}: ')}")
+            else:
+                print(
+                    f"{outcome.folder}:",
+                    describe(outcome.result) if outcome.result else "done already",
+                )
+            progress("Classifying", done, len(cubes))
+    if failures:
+        complain(
+            f"{failures} of {len(cubes)} cubes failed. Mend those and run the same command again."
+        )
+        raise Exit(1)

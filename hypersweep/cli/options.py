@@ -1,0 +1,63 @@
+"""Options that several commands share."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+Wavelengths = Annotated[
+    str | None, Option(help="For files that have none: 450:950:5, a list in nm, or a text file.")
+]
+Axes = Annotated[
+    str | None, Option(help="Axis order of an unlabelled array: yxb is (rows, cols, bands).")
+]
+Variable = Annotated[str | None, Option(help="The array to read from a MATLAB or .npz file.")]
+LineScan = Annotated[
+    bool, Option("--line-scan", help="Average each reference over its lines (push-broom cameras).")
+]
+White = Annotated[Path | None, Option(help="White reference. A stored capture knows its own.")]
+Dark = Annotated[Path | None, Option(help="Dark reference: a cube or a single frame.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+RigFile = Annotated[Path, Option("--rig", help="The rig's TOML file.")]
+Range = Annotated[str | None, Option("--range", help="First and last wavelength, as 450:900.")]
+Seed = Annotated[int, Option(min=0, max=2**20)]
+Size = Annotated[str | None, Option(help="Rows and columns, as 1040x1392.")]
+
+
+def numbers(text: str, count: int | None, option: str, example: str) -> list[float]:
+    words = re.split(r"\s*[-:,x ]\s*", text.strip().lower())
+    is_numeric = all(re.fullmatch(r"\d{1,9}(\.\d*)?", word) for word in words)
+    if not is_numeric or count not in (None, len(words)):
+        raise typer.BadParameter(f"'{text}' is not like {example}", param_hint=option)
+    return [float(word) for word in words]
+
+
+def parse_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    low, high = numbers(text, 2, "--range", "450:900")
+    return low, high
+
+
+def parse_size(text: str | None, default: tuple[int, int]) -> tuple[int, int]:
+    rows, cols = map(int, numbers(text, 2, "--size", "1040x1392")) if text else default
+    if min(rows, cols) < 16 or math.prod((rows, cols)) > 16_000_000:
+        raise typer.BadParameter("give 16 pixels a side to 16 million in all", param_hint="--size")
+    return rows, cols
+
+
+def protect_inputs(output: Path, *inputs: Path | None) -> None:
+    """No option lets a command write over what it reads."""
+    from acquisition.errors import InputError
+    from acquisition.files import envi
+
+    def parts(path: Path) -> set[Path]:
+        is_envi = path.suffix.lower() in (".hdr", *envi.DATA_SUFFIXES) and not path.is_dir()
+        return {file.resolve() for file in (envi.written_files(path) if is_envi else [path])}
+
+    for given in filter(None, inputs):
+        if parts(output) & parts(given) or given.resolve() in output.resolve().parents:
+            raise InputError(f"{output} would write over the input {given}. Choose another name.")

@@ -1,0 +1,124 @@
+"""Commands that drive a rig: doctor and capture."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from hypersweep.cli import masks, options
+from hypersweep.cli.terminal import print_table, showing_progress
+
+if TYPE_CHECKING:
+    from acquisition.rig import Captured
+
+
+class Role(StrEnum):
+    white = "white"
+    dark = "dark"
+    raw = "raw"
+
+
+def doctor(rig: options.RigFile) -> None:
+    """Check a rig file and each of its devices."""
+    from acquisition.doctor import examine
+    from acquisition.rig_file import read_rig_file
+
+    words = {"good": "ok", "retake": "FAULT"}
+    faults = 0
+    for finding in examine(read_rig_file(rig)):
+        print(f"{words.get(finding.level, finding.level):<13}{finding.check:<9}{finding.message}")
+        faults += finding.level == "retake"
+    raise Exit(1 if faults else 0)
+
+
+def capture(
+    role: Role,
+    rig: options.RigFile,
+    step: Annotated[
+        float | None, Option(help="nm between bands. [default: the white's, or 5]")
+    ] = None,
+    span: options.Range = None,
+    region: Annotated[str | None, Option(help="Part of the sensor: top,left,rows,cols.")] = None,
+    exposure_ms: Annotated[
+        float | None, Option(help="For every band. [default: automatic]")
+    ] = None,
+    subject: str | None = None,
+    specimen: str | None = None,
+    model: Annotated[
+        Path | None, Option(help="Sweep only its bands, and classify a raw sweep.")
+    ] = None,
+    normal: masks.Normal = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            help="For the result: a .png or a folder. [default: in the data folder]",
+        ),
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="Where captures are kept. [default: the rig file's]")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="The lens cap is on; do not ask.")] = False,
+) -> None:
+    """Sweep a white tile, the dark, or a specimen, and store it. Take them in that order."""
+    from acquisition.errors import InputError
+    from acquisition.rig import open_rig
+
+    def confirm(instruction: str) -> None:
+        if not yes:
+            print(f"{instruction} Then press Enter.", file=sys.stderr, flush=True)
+            if not sys.stdin.readline():
+                raise InputError("Nobody confirmed the lens cap. Put it on and give --yes.")
+
+    if (output or normal) and not (model and role is Role.raw):
+        raise InputError(
+            "--output and --normal go with `capture raw --model`. Captures go to --data."
+        )
+    loaded = None
+    if model:
+        from inference.inputs import Opening
+        from inference.model import load_model
+
+        loaded = load_model(model)
+        loaded = masks.adapted(loaded, normal, None, None, None, Opening()) if normal else loaded
+        loaded.warm_up()
+    window = region and [int(n) for n in options.numbers(region, 4, "--region", "100,200,390,435")]
+    with open_rig(rig, data) as opened:
+        if role is Role.dark and not opened.devices.shutter:
+            from acquisition.rig import CAP_THE_LENS
+
+            confirm(CAP_THE_LENS)
+        with showing_progress() as progress:
+            captured = opened.capture(
+                role.value,
+                model=loaded,
+                progress=progress,
+                lens_capped=True,
+                range_nm=options.parse_range(span),
+                step_nm=step,
+                region=window,
+                exposure_ms=exposure_ms,
+                subject=subject,
+                specimen=specimen,
+            )
+    print_table((f.check, f.level, f.message) for f in captured.record.verdict)
+    if captured.result:
+        _save_result(
+            captured, output or opened.store.folder.with_name("results") / f"{captured.record.id}_1"
+        )
+    print(f"Captured {captured.cube} in {captured.record.seconds:.1f} s:\n{captured.path}")
+
+
+def _save_result(captured: "Captured", output: Path) -> None:
+    from inference.outputs import write_result
+    from inference.render import color
+
+    result = captured.result
+    if output.suffix.lower() == ".png":
+        masks.save_mask(result.mask, output, result.simulated)
+    else:
+        write_result(result, color(captured.cube), output)
+    print(f"Wrote {output}: {masks.describe(result)}")

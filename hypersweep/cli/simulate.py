@@ -1,0 +1,181 @@
+"""Commands that simulate: a rig, one device, or a cohort."""
+
+import sys
+import threading
+from contextlib import closing, suppress
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from hypersweep.cli import options
+from hypersweep.cli.terminal import showing_progress
+
+app = Typer(
+    no_args_is_help=True, help="Simulate a rig, a device or a cohort.", rich_markup_mode=None
+)
+
+
+class Transport(StrEnum):
+    pty = "pty"
+    tcp = "tcp"
+
+
+class Filter(StrEnum):
+    varispec = "varispec"
+    kurios = "kurios"
+
+
+class Device(StrEnum):
+    varispec = "varispec"
+    kurios = "kurios"
+    sc10 = "sc10"
+
+
+class Preset(StrEnum):
+    mice = "mice"
+    patients = "patients"
+
+
+USUAL_TRANSPORT = Transport.tcp if sys.platform == "win32" else Transport.pty
+Speed = Annotated[
+    float, Option(min=0.01, max=1e4, help="Make every delay this many times shorter.")
+]
+Cold = Annotated[bool, Option("--cold", help="Start as if just switched on, needing to warm up.")]
+Variant = Annotated[
+    bool, Option("--variant", help="Take the other reading where sources disagree.")
+]
+FaultList = Annotated[
+    list[str] | None, Option(help="Inject a fault, as filter:late@40 or camera:stale@3x2.")
+]
+
+
+@app.command()
+def rig(
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Also write the rig file here.")
+    ] = None,
+    tunable: Annotated[Filter, Option("--filter")] = Filter.varispec,
+    transport: Transport = USUAL_TRANSPORT,
+    visa: Annotated[bool, Option("--visa", help="Name the ports for pyvisa.")] = False,
+    size: options.Size = None,
+    bits: Annotated[int, Option(min=8, max=16)] = 12,
+    span: options.Range = None,
+    settle_ms: Annotated[float, Option(min=0, max=10_000)] = 50.0,
+    readout_ms: Annotated[float, Option(min=0, max=10_000)] = 72.0,
+    shutter: bool = True,
+    speed: Speed = 1.0,
+    cold: Cold = False,
+    variant: Variant = False,
+    fault: FaultList = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Serve a filter, a shutter and a camera until stopped, and print their rig file."""
+    from acquisition.errors import InputError
+    from acquisition.files.publish import publishing
+    from simulators.devices.faults import parse_fault
+    from simulators.rig import HEADING, SimulatedRig
+
+    if output and output.exists() and not output.read_text(errors="replace").startswith(HEADING):
+        raise InputError(f"{output} exists and is not a simulated rig's file. Choose another name.")
+    with SimulatedRig(
+        options.parse_size(size, (1040, 1392)),
+        bits=bits,
+        seed=seed,
+        speed=speed,
+        filter_driver=tunable.value,
+        range_nm=options.parse_range(span) or (450, 950),
+        settle_ms=settle_ms,
+        readout_ms=readout_ms,
+        has_shutter=shutter,
+        transport=transport.value,
+        cold=cold,
+        variant=variant,
+    ) as simulated:
+        for text in fault or []:
+            simulated.faults.inject(parse_fault(text))
+        simulated.bench.warm_up()
+        if output:
+            with publishing(output) as draft:
+                draft.write_text(simulated.rig_file(visa))
+        print(simulated.rig_file(visa), flush=True)
+        _serve_until_stopped()
+
+
+@app.command()
+def device(
+    kind: Device,
+    transport: Transport = USUAL_TRANSPORT,
+    span: options.Range = None,
+    speed: Speed = 1.0,
+    cold: Cold = False,
+    variant: Variant = False,
+    fault: FaultList = None,
+) -> None:
+    """Serve one serial device until stopped. The first line printed is its port."""
+    from simulators.devices.bench import Bench
+    from simulators.devices.faults import Faults, parse_fault
+    from simulators.devices.ports import SerialSimulator
+    from simulators.devices.sc10 import SC10Simulator
+    from simulators.rig import FILTERS, serve_device
+
+    bench, faults = Bench(speed=speed), Faults()
+    for text in fault or []:
+        faults.inject(parse_fault(text))
+    simulated: SerialSimulator
+    if kind is Device.sc10:
+        simulated = SC10Simulator(bench, variant)
+    else:
+        range_nm = options.parse_range(span) or FILTERS[kind].CATALOG_RANGE_NM
+        simulated = FILTERS[kind](bench, range_nm, cold=cold, variant=variant)
+    with closing(serve_device(simulated, transport.value, faults, speed)) as port:
+        print(
+            port.name,
+            f"A SIMULATED {kind}; for pyvisa it is {port.visa_name}",
+            sep="\n",
+            flush=True,
+        )
+        _serve_until_stopped()
+
+
+@app.command()
+def cohort(
+    output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
+    preset: Annotated[
+        Preset, Option(help="11 mice, or 50 patients with 3 specimens each.")
+    ] = Preset.mice,
+    patients: Annotated[
+        int | None, Option(min=1, max=1000, help="Instead of the preset's.")
+    ] = None,
+    size: options.Size = None,
+    wavelengths: Annotated[
+        str | None, Option(help="Instead of the preset's, as 450:950:5.")
+    ] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Write raw cubes, references, masks and cohort.csv."""
+    from acquisition.files.wavelengths import from_user
+    from inference.gfp import label_fluorescence
+    from simulators.cohorts import PRESETS, write_cohort
+
+    usual = PRESETS[preset]
+    chosen = replace(
+        usual,
+        patients=patients or usual.patients,
+        shape=options.parse_size(size, usual.shape),
+        wavelengths=from_user(wavelengths) if wavelengths else usual.wavelengths,
+    )
+    with showing_progress() as progress:
+        path = write_cohort(
+            chosen, output, seed, lambda glow: label_fluorescence(glow)[0], progress
+        )
+    print(f"Wrote {chosen.patients} SIMULATED {preset}: {path}")
+
+
+def _serve_until_stopped() -> None:
+    print("Serving. Press Ctrl-C to stop.", file=sys.stderr, flush=True)
+    with suppress(KeyboardInterrupt):
+        while not threading.Event().wait(0.5):  # Windows cannot interrupt an endless wait.
+            pass

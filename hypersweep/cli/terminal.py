@@ -1,0 +1,54 @@
+"""Showing progress, tables and errors. Users' text is never read as markup."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from acquisition.progress import Progress
+
+LOG_EVERY_S = 5.0
+
+
+def complain(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    listed = list(rows)
+    widths = [max(map(len, column)) for column in zip(*listed, strict=True)]
+    for row in listed:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """A bar on a terminal; elsewhere a line per task, and one every few seconds."""
+    if not sys.stderr.isatty():
+        last_task, last_time = "", 0.0
+
+        def log(task: str, done: int, total: int) -> None:
+            nonlocal last_task, last_time
+            if task != last_task or time.monotonic() - last_time > LOG_EVERY_S:
+                print(f"{task}: {done} of {total}", file=sys.stderr, flush=True)
+                last_task, last_time = task, time.monotonic()
+
+        yield log
+        return
+    from rich import console, progress
+
+    name = progress.TextColumn("{task.description}", markup=False)
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    with progress.Progress(
+        name, *columns, console=console.Console(stderr=True), transient=True
+    ) as bars:
+        bar = bars.add_task("Starting", total=None)
+
+        def show(task: str, done: int, total: int) -> None:
+            if task != bars.tasks[0].description:
+                bars.reset(bar, description=task)
+            bars.update(bar, completed=done, total=total)
+
+        yield show

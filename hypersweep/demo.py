@@ -1,0 +1,114 @@
+"""The whole product on simulated data: train, take references, sweep, classify and serve."""
+
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import numpy as np
+
+from acquisition.cube import Role
+from acquisition.errors import InputError
+from acquisition.files import write_cube
+from acquisition.files.masks import TUMOR, write_mask
+from acquisition.files.publish import publishing
+from acquisition.files.wavelengths import spaced
+from acquisition.progress import Progress
+from acquisition.rig import Rig, open_rig
+from hypersweep.cli.masks import describe
+from hypersweep.cli.terminal import showing_progress
+from inference import render
+from inference.calibration import calibrate
+from inference.cohort import Case
+from inference.methods.base import DEFAULT_METHOD, has_torch
+from inference.model import Model
+from inference.outputs import FILES, write_result
+from inference.training import train
+from server.app import create_app
+from server.archive import Archive
+from server.run import listen, make_server
+from server.settings import Settings, service_token
+from simulators import captures
+from simulators.cohorts import PRESETS
+from simulators.instrument import Instrument
+from simulators.patients import patient
+from simulators.rig import SimulatedRig
+from simulators.scene import scene
+
+PATIENTS = 16
+TRAINING_SHAPE = (156, 208)
+WAVELENGTHS = spaced(450, 900, 5)
+# The simulated rig runs this many times faster than a real one.
+SPEED = 8.0
+MARKER = "SIMULATED-DEMO.txt"
+OWN_FILES = (*FILES, "truth.png", "cube.npz", "model.onnx", "data")
+
+
+def run_demo(
+    output: Path, once: bool, method: str | None, subject: str, shape: tuple[int, int], port: int
+) -> None:
+    if not (output / MARKER).exists() and any((output / name).exists() for name in OWN_FILES):
+        raise InputError(
+            f"{output} holds files that the demo would replace. Choose another folder."
+        )
+    with publishing(output / MARKER) as draft:
+        draft.write_text("Everything that `hypersweep demo` wrote here is SIMULATED DATA.\n")
+    with ExitStack() as held:
+        listener = None if once else held.enter_context(listen("127.0.0.1", port))
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
+        data = scratch if once else output / "data"
+        simulated = held.enter_context(SimulatedRig(shape, speed=SPEED))
+        (scratch / "rig.toml").write_text(simulated.rig_file(reference_frames=2))
+        rig = held.enter_context(open_rig(scratch / "rig.toml", data))
+        with showing_progress() as progress:
+            model = _train(
+                method or (DEFAULT_METHOD if has_torch() else "superpixel-svm"), progress
+            )
+            model.save(output / "model.onnx")
+            simulated.bench.warm_up()
+            _sweep(rig, simulated, model, subject, output, progress)
+        if listener:
+            token = service_token(data)
+            server = make_server(create_app(Settings(data, token), rig, model))
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            print(f"\nConsole: {url}/#token={token}\n\nSweep another patient:")
+            print(
+                f'  curl -H "Authorization: Bearer {token}" -H "Content-Type: application/json" '
+                f"""-d '{{"subject": "p2"}}' "{url}/v1/sweeps?wait=true\""""
+            )
+            print("\nServing. Press Ctrl-C to stop.", flush=True)
+            with suppress(KeyboardInterrupt):
+                server.run([listener])
+
+
+def _train(method: str, progress: Progress) -> Model:
+    instrument = Instrument(TRAINING_SHAPE)
+    white, dark = captures.white(instrument, WAVELENGTHS), captures.dark(instrument, WAVELENGTHS)
+    cases = []
+    for seed in range(PATIENTS):
+        progress("Simulating training patients", seed, PATIENTS)
+        for specimen in PRESETS["patients"].specimens:
+            view = scene(patient(seed), specimen, TRAINING_SHAPE)
+            raw = captures.raw(view, instrument, WAVELENGTHS)
+            cases.append(Case(str(seed), raw, view.truth, white, dark))
+    return train(cases, method, labels="tumor=1,normal=0", progress=progress)
+
+
+def _sweep(
+    rig: Rig, simulated: SimulatedRig, model: Model, subject: str, output: Path, progress: Progress
+) -> None:
+    roles: tuple[Role, ...] = ("white", "dark")
+    for role in roles:
+        rig.capture(role, model=model, progress=progress)
+    captured = rig.capture(
+        "raw", model=model, progress=progress, subject=subject, specimen="interface"
+    )
+    result, truth = captured.result, simulated.bench.scene.truth
+    progress("Writing files", 0, 1)
+    Archive(rig.store.folder.parent).add_result(captured.record.id, result)
+    write_result(result, render.color(captured.cube), output)
+    write_mask(truth, output / "truth.png", simulated=True)
+    write_cube(calibrate(captured.cube, lazy=True), output / "cube.npz", overwrite=True)
+    found, real = result.mask == TUMOR, truth == TUMOR
+    dice = 2 * np.sum(found & real) / (found.sum() + real.sum())
+    print(f"A new patient, classified by {model.method}: {describe(result)}")
+    print(f"Dice against the simulator's truth: {dice:.3f}\nOverlay: {output / 'overlay.png'}")

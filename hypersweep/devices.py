@@ -1,0 +1,28 @@
+"""The names that a third-party driver needs."""
+
+from acquisition.devices import (
+    Camera,
+    CameraProfile,
+    DeviceOptions,
+    Frame,
+    Identity,
+    Shutter,
+    Stage,
+    TunableFilter,
+    Tuning,
+)
+from acquisition.errors import DeviceError, LinkError
+
+__all__ = [
+    "Camera",
+    "CameraProfile",
+    "DeviceError",
+    "DeviceOptions",
+    "Frame",
+    "Identity",
+    "LinkError",
+    "Shutter",
+    "Stage",
+    "TunableFilter",
+    "Tuning",
+]

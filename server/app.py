@@ -1,0 +1,78 @@
+"""Putting the service together."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+
+from acquisition.rig import Rig
+from inference.model import Model
+from server import monitoring
+from server.guards import Guards
+from server.problems import DOCUMENTED, handle_errors
+from server.routes import captures, classify, labels, models, results, rig, streams, sweeps
+from server.settings import Settings
+from server.state import Service
+
+CONSOLE = Path(__file__).with_name("console")
+DESCRIPTION = "Hyperspectral capture and tumor masks. For research only; not a medical device."
+
+
+def create_app(
+    settings: Settings, opened: Rig | None = None, model: Model | None = None
+) -> FastAPI:
+    """The model is warmed up before this returns."""
+    service = Service(settings, opened, model)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        closing_streams = asyncio.create_task(_close_idle_streams(service))
+        yield
+        closing_streams.cancel()
+        await asyncio.to_thread(service.close)
+
+    app: FastAPI = FastAPIOffline(
+        title="hypersweep",
+        version=version("hypersweep"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs-assets",
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service, app.state.metrics = service, monitoring.registry_for(service)
+    handle_errors(app)
+    app.add_middleware(Guards, settings=settings)
+    app.add_middleware(monitoring.Timing, registry=app.state.metrics)
+
+    # Only documents the token: `Guards` checks it, before any body is read.
+    bearer = [Depends(HTTPBearer(auto_error=False))]
+    for module in (classify, sweeps, rig, captures, results, labels, models, streams):
+        app.include_router(module.router, prefix="/v1", dependencies=bearer, responses=DOCUMENTED)
+    app.include_router(monitoring.guarded_router, dependencies=bearer, responses=DOCUMENTED)
+    app.include_router(monitoring.router)
+    app.mount("/console", StaticFiles(directory=CONSOLE))
+
+    @app.get("/", include_in_schema=False)
+    def console() -> FileResponse:
+        return FileResponse(CONSOLE / "index.html")
+
+    return app
+
+
+async def _close_idle_streams(service: Service) -> None:
+    limit = service.limits.idle_stream_s
+    while True:
+        await asyncio.sleep(limit / 10)
+        for stream_id, opened in list(service.streams.items()):
+            if time.monotonic() - opened.used_at > limit:
+                del service.streams[stream_id]

@@ -1,0 +1,207 @@
+"""Stored captures with their results and labels, and the cohort that the labels make."""
+
+import json
+import re
+import shutil
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from fastapi import HTTPException
+
+from acquisition.cube import SIMULATED_NOTICE, Cube
+from acquisition.errors import InputError
+from acquisition.files import read_cube
+from acquisition.files.geojson import rasterize
+from acquisition.files.masks import NORMAL
+from acquisition.files.publish import publishing
+from acquisition.files.tables import to_csv
+from acquisition.lazy import Array
+from acquisition.sweeps.store import ID_PATTERN, CaptureRecord, Store
+from inference import render
+from inference.accumulator import BLOCK
+from inference.capture import Capture as CalibratedCapture
+from inference.model import Model
+from inference.outputs import SUMMARY, write_result
+from inference.result import Result
+from server.problems import not_found
+from server.schemas import Capture, Labels, NormalSample, Outline, Point, Spectrum, StoredResult
+
+
+class Archive:
+    def __init__(self, data: Path) -> None:
+        self.store = Store(data)
+        self.data = data
+        self._results, self._labels = data / "results", data / "labels"
+        for folder in (self._results, self._labels):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._writing = threading.Lock()
+        self._block_spectra = lru_cache(2)(self._read_block_spectra)
+
+    def record(self, capture_id: str) -> CaptureRecord:
+        try:
+            return self.store.record(capture_id)
+        except LookupError:
+            raise not_found("capture") from None
+
+    def describe(self, record: CaptureRecord) -> Capture:
+        finished = [path.parent.name for path in self._results.glob(f"{record.id}_*/{SUMMARY}")]
+        results = sorted(finished, key=lambda name: -int(name.rpartition("_")[2]))
+        return Capture(
+            **dict(record), results=results, labelled=self._label_path(record.id).exists()
+        )
+
+    def cube(self, capture_id: str) -> Cube:
+        if (record := self.record(capture_id)).state != "completed":
+            raise HTTPException(
+                409, f"The capture is {record.state}, not whole. {record.reason or ''}"
+            )
+        return read_cube(self.store.path(capture_id))
+
+    def delete(self, capture_id: str) -> None:
+        self.record(capture_id)
+        with self._writing:
+            try:
+                self.store.delete(capture_id)
+            except InputError as error:
+                raise HTTPException(409, str(error)) from None
+            for folder in self._results.glob(f"{capture_id}_*"):
+                shutil.rmtree(folder)
+            self._label_path(capture_id).unlink(missing_ok=True)
+            self._write_cohort()
+
+    def adapt(self, model: Model, normal: NormalSample | None, subject: str | None) -> Model:
+        if normal is None:
+            return model
+        cube = self.cube(normal.capture_id)
+        if subject and cube.info.subject not in (None, subject):
+            raise InputError("The normal sample is another subject's. Mark this subject's own.")
+        outlines = [Outline(label="normal", points=points) for points in normal.polygons]
+        region = rasterize(_geojson(outlines), cube.shape[1:], None) == NORMAL if outlines else None
+        return model.for_patient(cube, region=region)
+
+    def add_result(self, capture_id: str, result: Result) -> StoredResult:
+        color = render.color(self.cube(capture_id))
+        with self._writing:
+            number = 1 + len(list(self._results.glob(f"{capture_id}_*")))
+            folder = self._results / f"{capture_id}_{number}"
+            folder.mkdir()
+        write_result(result, color, folder)
+        return self.result(folder.name)
+
+    def result_folder(self, result_id: str) -> Path:
+        folder = self._results / result_id
+        if not (
+            re.fullmatch(rf"{ID_PATTERN}_\d{{1,9}}", result_id) and (folder / SUMMARY).exists()
+        ):
+            raise not_found("result")
+        return folder
+
+    def result(self, result_id: str) -> StoredResult:
+        summary = json.loads((self.result_folder(result_id) / SUMMARY).read_text())
+        return StoredResult(**summary, id=result_id, capture_id=result_id.rpartition("_")[0])
+
+    def labels(self, capture_id: str) -> Labels:
+        path = self._label_path(self.record(capture_id).id)
+        features = json.loads(path.read_text())["features"] if path.exists() else []
+        return Labels(
+            outlines=[
+                Outline(
+                    label=feature["properties"]["classification"]["name"].lower(),
+                    points=feature["geometry"]["coordinates"][0][:-1],
+                )
+                for feature in features
+            ]
+        )
+
+    def set_labels(self, capture_id: str, labels: Labels) -> None:
+        cube = self.cube(capture_id)
+        if labels.outlines and not (cube.info.subject or "").strip():
+            raise InputError(
+                "This capture has no subject ID, so it cannot join a cohort: validation must know "
+                "which specimens share a patient. Capture or import it with one."
+            )
+        text = _geojson(labels.outlines, cube.simulated)
+        rasterize(text, cube.shape[1:], None)
+        with self._writing:
+            if labels.outlines:
+                with publishing(self._label_path(capture_id)) as draft:
+                    draft.write_text(text)
+            else:
+                self._label_path(capture_id).unlink(missing_ok=True)
+            self._write_cohort()
+
+    def cohort(self) -> list[dict[str, str]]:
+        """A row per labelled capture, with paths relative to the data folder."""
+        rows = []
+        for path in sorted(self._labels.glob("*.geojson")):
+            if path.stem in self.store.ids("raw"):
+                record = self.record(path.stem)
+                cubes = {"cube": self.store.path(record.id).name, **record.references}
+                rows.append(
+                    {
+                        "patient": " ".join((record.info.subject or "").split()),
+                        **{
+                            c: f"captures/{cubes[c]}" if c in cubes else ""
+                            for c in ("cube", "white", "dark")
+                        },
+                        "mask": f"labels/{path.name}",
+                        "note": SIMULATED_NOTICE * record.info.simulated,
+                    }
+                )
+        return rows
+
+    def spectrum(self, capture_id: str, points: Sequence[Point]) -> Spectrum:
+        cube = self.cube(capture_id)
+        blocks = self._block_spectra(capture_id)
+        rows, cols = (BLOCK * (np.arange(size) + 0.5) for size in blocks.shape[1:])
+        inside = np.zeros(blocks.shape[1:], bool)
+        if len(points) >= 3:
+            inside = shapely.intersects_xy(
+                shapely.make_valid(shapely.Polygon(points)), cols, rows[:, None]
+            )
+        if not inside.any():
+            x, y = np.mean(points, axis=0)
+            if not (0 <= y < cube.shape[1] and 0 <= x < cube.shape[2]):
+                raise InputError("The point lies outside the image. Give x and y in its pixels.")
+            inside[int(y) // BLOCK, int(x) // BLOCK] = True
+        values = np.ma.masked_invalid(blocks[:, inside].astype(np.float64))
+        return Spectrum(
+            simulated=cube.simulated,
+            blocks=int(inside.sum()),
+            wavelengths=cube.wavelengths.tolist(),
+            mean=values.mean(axis=1).tolist(),
+            sd=values.std(axis=1).tolist(),
+        )
+
+    def _read_block_spectra(self, capture_id: str) -> Array:
+        cube = self.cube(capture_id)
+        capture = CalibratedCapture.of(cube, None, None, cube.wavelengths)
+        return capture.measure(np.empty((0, len(cube.wavelengths)))).spectra
+
+    def _label_path(self, capture_id: str) -> Path:
+        return self._labels / f"{capture_id}.geojson"
+
+    def _write_cohort(self) -> None:
+        with publishing(self.data / "labelled-cohort.csv") as draft:
+            draft.write_text(to_csv(self.cohort()), "utf-8")
+
+
+def _geojson(outlines: Sequence[Outline], simulated: bool = False) -> str:
+    features: list[dict[str, Any]] = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Polygon", "coordinates": [[*outline.points, outline.points[0]]]},
+            "properties": {
+                "objectType": "annotation",
+                "classification": {"name": outline.label.title()},
+                **({"name": SIMULATED_NOTICE} if simulated else {}),
+            },
+        }
+        for outline in outlines
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features})

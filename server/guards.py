@@ -1,0 +1,84 @@
+"""Checks on every request, made before any of its body is read."""
+
+import secrets
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from server.problems import problem
+from server.settings import Settings
+
+OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json", "/docs")
+OPEN_FOLDERS = ("/console/", "/docs-assets/")
+UPLOAD_PATHS = ("/v1/classify", "/v1/captures", "/v1/models", "/v1/streams")
+POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'"
+# Swagger's page starts itself with an inline script.
+DOCS_POLICY = POLICY + "; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+        path, headers, limits = scope["path"], Headers(scope=scope), self._settings.limits
+        is_upload = path in UPLOAD_PATHS or (path.startswith("/v1/streams/") and "/frames/" in path)
+        limit = limits.upload_bytes if is_upload else limits.json_bytes
+        too_large = f"The body is over the limit of {limit:,} bytes. Crop the cube, or send less."
+        received = 0
+
+        async def counting() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(
+                    {
+                        "Content-Security-Policy": DOCS_POLICY if path == "/docs" else POLICY,
+                        "X-Content-Type-Options": "nosniff",
+                        "Referrer-Policy": "no-referrer",
+                        "Cache-Control": "no-store",
+                    }
+                )
+            await send(message)
+
+        refusal = self._refusal(path, headers)
+        declared = headers.get("content-length", "")
+        if refusal is None and declared.isdecimal() and int(declared) > limit:
+            refusal = problem(413, too_large)
+        return await (refusal or self._app)(scope, counting, with_headers)
+
+    def _refusal(self, path: str, headers: Headers) -> Response | None:
+        host = headers.get("host", "").lower()
+        try:
+            name, origin = (
+                urlsplit(f"//{host}").hostname,
+                urlsplit(headers.get("origin", f"//{host}")),
+            )
+        except ValueError:
+            return problem(400, "The Host or Origin header is malformed.")
+        # Probes address a replica by whatever IP it has, and learn nothing.
+        if name not in self._settings.hosts and path not in ("/healthz", "/readyz"):
+            return problem(400, "This Host is not allowed. Start the service with --allow-host.")
+        if origin.netloc.lower() != host:
+            return problem(403, "Pages from other sites may not call this service.")
+        if path in OPEN_PATHS or path.startswith(OPEN_FOLDERS):
+            return None
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        matches = secrets.compare_digest(token.strip().encode(), self._settings.token.encode())
+        if scheme.lower() != "bearer" or not matches:
+            detail = "Send the header 'Authorization: Bearer TOKEN'; `hypersweep token` prints it."
+            return problem(401, detail, {"WWW-Authenticate": "Bearer"})
+        return None

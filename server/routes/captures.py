@@ -1,0 +1,173 @@
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import FileResponse
+
+from acquisition.cube import SIMULATED_NOTICE, Cube, Role
+from acquisition.errors import InputError
+from acquisition.files import write_cube
+from acquisition.files.numpy_files import stream_npz
+from acquisition.files.tables import to_csv
+from acquisition.sweeps.request import MOST_ID_CHARACTERS
+from inference import render
+from inference.calibration import calibrate
+from server import encoding
+from server.schemas import (
+    Capture,
+    CapturePage,
+    Classification,
+    CubeFormat,
+    Spectrum,
+    SpectrumRequest,
+    StoredResult,
+)
+from server.state import Admitted, Scratch, Shared
+from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
+
+router = APIRouter(tags=["captures"])
+
+DOWNLOAD = encoding.produces("application/octet-stream")
+PICTURE = encoding.produces("image/png")
+IMPORT_FIELDS = OPENING_FIELDS | {"subject": "The subject's ID", "specimen": "The specimen's ID"}
+
+
+@router.get("/captures")
+def list_captures(
+    service: Shared,
+    role: Role | None = None,
+    before: Annotated[str | None, Query(description="The `next` of the previous page")] = None,
+    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+) -> CapturePage:
+    """Newest first, partial ones included."""
+    records = list(islice(service.archive.store.records(role, before), limit + 1))
+    page = [service.archive.describe(record) for record in records[:limit]]
+    return CapturePage(captures=page, next=page[-1].id if len(records) > limit else None)
+
+
+@router.post(
+    "/captures", status_code=201, openapi_extra=form_schema(CUBE_FIELDS, IMPORT_FIELDS, ["cube"])
+)
+async def import_capture(service: Admitted, scratch: Scratch, request: Request) -> Capture:
+    """Keep a cube that was taken elsewhere, as reflectance, to view, label and classify it."""
+    upload = await service.spool.receive(request, scratch, CUBE_FIELDS, IMPORT_FIELDS)
+
+    def store() -> Capture:
+        cube, white, dark = upload.inputs()
+        if white or dark or cube.info.kind not in (None, "reflectance"):
+            cube = calibrate(cube, white, dark, line_scan=upload.opening().line_scan, lazy=True)
+        names = {
+            field: text[:MOST_ID_CHARACTERS]
+            for field in ("subject", "specimen")
+            if (text := upload.text(field))
+        }
+        archive = service.archive
+        return archive.describe(
+            archive.store.add(Cube(cube.data, cube.wavelengths, cube.info, **names))
+        )
+
+    return await service.work(store)
+
+
+@router.get("/captures/{capture_id}")
+def get_capture(service: Shared, capture_id: str) -> Capture:
+    """Its plan, devices, references, verdict and results."""
+    return service.archive.describe(service.archive.record(capture_id))
+
+
+@router.delete("/captures/{capture_id}", status_code=204)
+def delete_capture(service: Shared, capture_id: str) -> None:
+    """Remove it with its results and labels. A reference that is in use is kept."""
+    service.archive.delete(capture_id)
+
+
+@router.post("/captures/{capture_id}/results", status_code=201)
+async def classify_capture(
+    service: Admitted, capture_id: str, request: Classification | None = None
+) -> StoredResult:
+    """Classify it again, with another model or the patient's own normal. Old results stay."""
+    archive, wanted = service.archive, request or Classification()
+
+    def classify() -> StoredResult:
+        cube = archive.cube(capture_id)
+        model = archive.adapt(
+            service.library.get(wanted.model_id), wanted.normal, cube.info.subject
+        )
+        return archive.add_result(capture_id, model.classify(cube))
+
+    return await service.work(classify)
+
+
+@router.get("/captures/{capture_id}/cube", response_class=Response, responses=DOWNLOAD)
+async def export_cube(
+    service: Admitted,
+    scratch: Scratch,
+    capture_id: str,
+    wanted: Annotated[CubeFormat, Query(alias="format")] = "npz",
+    calibrated: bool = True,
+) -> Response:
+    """The cube, as reflectance unless `calibrated` is false or it is a reference."""
+
+    def respond() -> Response:
+        cube, name = service.archive.cube(capture_id), f"{capture_id}.{wanted}"
+        if calibrated and cube.info.kind == "raw":
+            cube = calibrate(cube, lazy=True)
+        if wanted == "npz":
+            return encoding.Download(partial(stream_npz, cube), name, cube.simulated)
+        write_cube(cube, path := Path(scratch, "SIMULATED-" * cube.simulated + name))
+        return FileResponse(
+            path,
+            200,
+            encoding.marks(cube.simulated),
+            "application/octet-stream",
+            filename=path.name,
+        )
+
+    return await service.work(respond)
+
+
+@router.get("/captures/{capture_id}/image", response_class=Response, responses=PICTURE)
+async def capture_image(
+    service: Admitted,
+    capture_id: str,
+    nm: Annotated[
+        float | None, Query(ge=0, le=1e6, description="The nearest band, in gray")
+    ] = None,
+) -> Response:
+    """A color rendering, or one band."""
+
+    def respond() -> Response:
+        cube = service.archive.cube(capture_id)
+        if nm is None:
+            return encoding.picture_response(render.color(cube), cube.simulated)
+        band = np.abs(cube.wavelengths - nm).argmin(keepdims=True)
+        return encoding.picture_response(
+            render.gray(render.reflectance_of(cube, band, None, None))[0], cube.simulated
+        )
+
+    return await service.work(respond)
+
+
+@router.post(
+    "/captures/{capture_id}/spectrum",
+    response_model=Spectrum,
+    responses=encoding.produces("text/csv"),
+)
+async def capture_spectrum(
+    service: Admitted, capture_id: str, where: SpectrumRequest, request: Request
+) -> Spectrum | Response:
+    """Reflectance at a point, or its mean and SD in a polygon. `Accept: text/csv` gives CSV."""
+    if len(where.points) == 2:
+        raise InputError("Give one point, or at least three for a polygon.")
+    spectrum = await service.work(lambda: service.archive.spectrum(capture_id, where.points))
+    if "text/csv" not in request.headers.get("accept", ""):
+        return spectrum
+    note = SIMULATED_NOTICE * spectrum.simulated
+    rows = [
+        {"wavelength_nm": nm, "mean": mean, "sd": sd, "blocks": spectrum.blocks, "note": note}
+        for nm, mean, sd in zip(spectrum.wavelengths, spectrum.mean, spectrum.sd, strict=True)
+    ]
+    return Response(to_csv(rows), headers=encoding.marks(spectrum.simulated), media_type="text/csv")

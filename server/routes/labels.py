@@ -1,0 +1,44 @@
+import zipfile
+from typing import IO
+
+from fastapi import APIRouter, HTTPException, Response
+
+from acquisition.files import source_files
+from acquisition.files.tables import to_csv
+from server import encoding
+from server.routes.captures import DOWNLOAD
+from server.schemas import Labels
+from server.state import Admitted, Shared
+
+router = APIRouter(tags=["labels"])
+
+
+@router.get("/captures/{capture_id}/labels")
+def get_labels(service: Shared, capture_id: str) -> Labels:
+    """The outlines drawn on a capture. What they leave out is unlabelled, not normal."""
+    return service.archive.labels(capture_id)
+
+
+@router.put("/captures/{capture_id}/labels")
+async def set_labels(service: Admitted, capture_id: str, labels: Labels) -> Labels:
+    """Replace them. Where outlines nest, the smaller one wins."""
+    await service.work(lambda: service.archive.set_labels(capture_id, labels))
+    return labels
+
+
+@router.get("/cohort", response_class=Response, responses=DOWNLOAD)
+def export_cohort(service: Admitted) -> Response:
+    """A zip of every labelled capture, its references and labels, and cohort.csv for `train`."""
+    rows, data = service.archive.cohort(), service.archive.data
+    if not rows:
+        raise HTTPException(409, "No capture has labels yet. Draw and save some first.")
+
+    def write(file: IO[bytes]) -> None:
+        names = {row[column] for row in rows for column in ("cube", "white", "dark")} - {""}
+        paths = [path for name in sorted(names) for path in source_files(data / name)]
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("cohort.csv", to_csv(rows))
+            for path in paths + [data / row["mask"] for row in rows]:
+                archive.write(path, path.relative_to(data))
+
+    return encoding.Download(write, "cohort.zip", any(row["note"] for row in rows))

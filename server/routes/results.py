@@ -1,0 +1,56 @@
+from typing import Literal
+
+import numpy as np
+import tifffile
+from fastapi import APIRouter, Response
+from PIL import Image
+
+from inference import render
+from server import encoding
+from server.schemas import StoredResult
+from server.state import Admitted, Shared
+
+router = APIRouter(tags=["results"])
+
+
+@router.get("/results/{result_id}")
+def get_result(service: Shared, result_id: str) -> StoredResult:
+    """Areas, the share not assessed and why, the model and stage times."""
+    return service.archive.result(result_id)
+
+
+@router.get("/results/{result_id}/mask", response_class=Response, responses=encoding.MASK_RESPONSES)
+async def result_mask(service: Admitted, result_id: str, wanted: encoding.WantedFormat) -> Response:
+    """0 normal, 1 tumor, 2 not assessed. A paletted PNG unless another format is asked for."""
+
+    def respond() -> Response:
+        with Image.open(service.archive.result_folder(result_id) / "mask.png") as image:
+            mask = np.asarray(image)
+        return encoding.mask_response(mask, wanted, service.archive.result(result_id).simulated)
+
+    return await service.work(respond)
+
+
+@router.get(
+    "/results/{result_id}/{name}",
+    response_class=Response,
+    responses=encoding.produces("image/png", "image/tiff"),
+)
+async def result_image(
+    service: Admitted,
+    result_id: str,
+    name: Literal["overlay.png", "color.png", "score.png", "score.tif"],
+) -> Response:
+    """Pictures, or the float32 score map, which is NaN where not assessed."""
+
+    def respond() -> Response:
+        folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
+        if name == "score.png":
+            picture = render.score_picture(tifffile.imread(folder / "score.tif"), result.threshold)
+            return encoding.picture_response(picture, result.simulated)
+        media_type = "image/tiff" if name == "score.tif" else "image/png"
+        return Response(
+            (folder / name).read_bytes(), 200, encoding.marks(result.simulated), media_type
+        )
+
+    return await service.work(respond)

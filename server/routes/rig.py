@@ -1,0 +1,56 @@
+from fastapi import APIRouter
+
+from acquisition.cube import Role
+from acquisition.sweeps.matching import age
+from server.schemas import Preview, PreviewRequest, Reference, RigStatus
+from server.state import Admitted, Shared
+from server.views import describe_frame
+
+router = APIRouter(tags=["rig"])
+
+
+@router.get("/rig")
+def rig_status(service: Shared) -> RigStatus:
+    """The devices, the references, and the running sweep if there is one."""
+    rig, running = service.jobs.rig, service.jobs.running
+    devices = rig.devices
+    return RigStatus(
+        simulated=rig.simulated,
+        connected=devices.is_connected,
+        devices={kind: str(identity) for kind, identity in devices.identities.items()},
+        range_nm=devices.filter.range_nm,
+        shape=devices.camera.profile.shape,
+        saturation=devices.camera.profile.saturation,
+        has_shutter=devices.shutter is not None,
+        running_sweep=running.status.id if running else None,
+        references=references(service),
+    )
+
+
+@router.get("/references")
+def references(service: Shared) -> dict[Role, Reference]:
+    """The newest white and dark. Take new ones as sweeps with the role `white`, then `dark`."""
+    rig = service.jobs.rig
+    white, dark = rig.store.newest("white"), rig.store.newest("dark")
+    # A new white brings new exposures, which an older dark does not match.
+    outdated = dark if white and dark and dark.info.exposure_ms != white.info.exposure_ms else None
+    return {
+        record.role: Reference(
+            capture_id=record.id,
+            age_s=(seconds := age(record).total_seconds()),
+            fresh=seconds <= 3600 * rig.settings.reference_hours and record is not outdated,
+            bands=len(record.plan.wavelengths),
+            range_nm=(min(record.plan.wavelengths), max(record.plan.wavelengths)),
+        )
+        for record in filter(None, (white, dark))
+    }
+
+
+@router.post("/rig/preview")
+def preview(service: Admitted, wanted: PreviewRequest) -> Preview:
+    """Take one frame without storing it. The shutter closes two seconds after the last."""
+    pixels, exposure_ms = service.jobs.preview(wanted.nm, wanted.exposure_ms)
+    rig = service.jobs.rig
+    return describe_frame(
+        pixels, wanted.nm, exposure_ms, rig.devices.camera.profile.saturation, rig.simulated
+    )

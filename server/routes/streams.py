@@ -1,0 +1,102 @@
+"""Frames pushed one at a time by another acquisition program."""
+
+import secrets
+import time
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Path, Request, Response
+
+from acquisition.files import read_cube
+from acquisition.files.publish import storage_errors
+from server import encoding
+from server.problems import not_found, too_busy
+from server.schemas import Classified, StreamStatus
+from server.state import Admitted, OpenStream, Scratch, Service, Shared
+from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
+
+router = APIRouter(tags=["streams"])
+
+FILES = {name: CUBE_FIELDS[name] for name in ("white", "dark")}
+TEXTS = OPENING_FIELDS | {"model_id": "By default the active model"}
+FRAME = {"application/x-npy": {"schema": {"type": "string", "format": "binary"}}}
+
+
+@router.post("/streams", status_code=201, openapi_extra=form_schema(FILES, TEXTS, []))
+async def open_stream(service: Admitted, scratch: Scratch, request: Request) -> StreamStatus:
+    """Open a stream for raw frames, with references, or for reflectance frames, with none."""
+    _require_room(service)
+    upload = await service.spool.receive(request, scratch, FILES, TEXTS)
+
+    def begin() -> OpenStream:
+        model, opening = service.library.get(upload.text("model_id")), upload.opening()
+        white_path, dark_path = upload.path("white"), upload.path("dark")
+        white = opening.read(white_path).load() if white_path else None
+        dark = opening.read(dark_path, white).load() if dark_path else None
+        stream = model.stream(white, dark, wavelengths=None if white else opening.wavelengths)
+        return OpenStream(stream, model.simulated or bool(white and white.simulated))
+
+    opened = await service.work(begin)
+    _require_room(service)
+    service.streams[stream_id := secrets.token_hex(8)] = opened
+    return await get_stream(service, stream_id)
+
+
+@router.get("/streams/{stream_id}")
+async def get_stream(service: Shared, stream_id: str) -> StreamStatus:
+    """Which wavelengths are still needed."""
+    opened = _find(service, stream_id)
+    return StreamStatus(
+        id=stream_id, simulated=opened.simulated, missing=opened.stream.missing.tolist()
+    )
+
+
+@router.put(
+    "/streams/{stream_id}/frames/{nm}",
+    openapi_extra={"requestBody": {"required": True, "content": FRAME}},
+)
+async def push_frame(
+    service: Admitted,
+    scratch: Scratch,
+    request: Request,
+    stream_id: str,
+    nm: Annotated[float, Path(gt=0, le=1e6)],
+) -> StreamStatus:
+    """Add the frame at one wavelength: a (rows, cols) array in .npy format."""
+    stream, path = _find(service, stream_id).stream, scratch / "frame.npy"
+    with storage_errors(path), path.open("wb") as file:
+        async for batch in service.spool.batches(request):
+            await anyio.to_thread.run_sync(file.writelines, batch)
+    await service.work(lambda: stream.push(nm, read_cube(path, [nm]).data[0]))
+    return await get_stream(service, stream_id)
+
+
+@router.get(
+    "/streams/{stream_id}/result", response_model=Classified, responses=encoding.MASK_RESPONSES
+)
+async def stream_result(
+    service: Admitted, stream_id: str, wanted: encoding.WantedFormat, provisional: bool = False
+) -> Response:
+    """The result once every frame is in. With `provisional`, an estimate until then."""
+    stream = _find(service, stream_id).stream
+    conclude = stream.peek if provisional and len(stream.missing) else stream.finish
+    return await service.work(lambda: encoding.result_response(conclude(), wanted))
+
+
+@router.delete("/streams/{stream_id}", status_code=204)
+async def close_stream(service: Shared, stream_id: str) -> None:
+    """Free its memory. A stream that is left idle is closed after ten minutes."""
+    _find(service, stream_id)
+    del service.streams[stream_id]
+
+
+def _find(service: Service, stream_id: str) -> OpenStream:
+    if stream_id not in service.streams:
+        raise not_found("stream")
+    service.streams[stream_id].used_at = time.monotonic()
+    return service.streams[stream_id]
+
+
+def _require_room(service: Service) -> None:
+    if len(service.streams) >= service.limits.open_streams:
+        raise too_busy(f"{len(service.streams)} streams are open, which is the limit. Close one.")

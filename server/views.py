@@ -1,0 +1,89 @@
+"""What a person at the bench watches: live frames, and the mask forming during a sweep."""
+
+import io
+import threading
+from contextlib import suppress
+
+import numpy as np
+from PIL import Image
+
+from acquisition.errors import InputError
+from acquisition.files.masks import write_mask
+from acquisition.lazy import Array
+from inference import render
+from server.encoding import as_text, png
+from server.jobs import Job
+from server.schemas import Preview, Provisional
+
+VIEW_WIDTH = 700
+HISTOGRAM_BINS = 64
+SATURATED_COLOR = (255, 0, 255)
+
+
+def describe_frame(
+    pixels: Array, nm: float, exposure_ms: float, saturation: int, simulated: bool
+) -> Preview:
+    """The figures come from every pixel, so a small saturated spot is not missed."""
+    counts = np.bincount(np.minimum(pixels, saturation).ravel(), minlength=saturation + 1)
+    edges = np.linspace(0, saturation + 1, HISTOGRAM_BINS, endpoint=False).astype(int)
+    levels = _thinned(pixels).astype(np.float32) * (254 / saturation)
+    image = Image.fromarray(np.where(_thinned(pixels) >= saturation, 255, levels).astype(np.uint8))
+    image.putpalette([*np.linspace(0, 255, 255).astype(int).repeat(3).tolist(), *SATURATED_COLOR])
+    return Preview(
+        simulated=simulated,
+        nm=nm,
+        exposure_ms=exposure_ms,
+        image=as_text(png(image, simulated)),
+        histogram=np.add.reduceat(counts, edges).tolist(),
+        saturated_share=counts[-1] / pixels.size,
+        focus=focus_score(pixels, saturation),
+    )
+
+
+def focus_score(pixels: Array, saturation: int) -> float:
+    """Contrast over two pixels, in percent of the mean, with the sensor's noise taken out.
+
+    Neighboring steps along an edge correlate, and steps of noise do not.
+    """
+    rows = pixels[:: max(1, len(pixels) // 256)].astype(np.float32)
+    rows[rows >= saturation] = np.nan
+    steps = rows[:, 1:] - rows[:, :-1]
+    products = steps[:, 2:] * steps[:, :-2]
+    if not np.isfinite(products).any():
+        return 0.0
+    return float(100 * np.sqrt(max(np.nanmean(products), 0)) / max(np.nanmean(rows), 1))
+
+
+class ProvisionalViews:
+    """Made only when someone is watching, and once for all who are."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: tuple[str, Provisional] | None = None
+
+    def of(self, job: Job) -> Provisional | None:
+        with self._lock:
+            latest, stream, simulated = job.latest, job.stream, job.status.simulated
+            if latest is None:
+                return None
+            bands, nm, pixels = latest
+            if self._last and (self._last[0], self._last[1].bands) == (job.status.id, bands):
+                return self._last[1]
+            mask = layer = None
+            with suppress(InputError):  # Too few bands so far.
+                if stream:
+                    labels = stream.peek().mask
+                    write_mask(labels, content := io.BytesIO(), simulated, provisional=True)
+                    mask = as_text(content.getvalue())
+                    layer = as_text(png(render.mask_layer(_thinned(labels)), simulated, True))
+            frame = as_text(png(Image.fromarray(render.gray(_thinned(pixels))), simulated))
+            view = Provisional(
+                simulated=simulated, bands=bands, nm=nm, frame=frame, mask=mask, layer=layer
+            )
+            self._last = (job.status.id, view)
+            return view
+
+
+def _thinned(pixels: Array) -> Array:
+    step = max(1, round(pixels.shape[1] / VIEW_WIDTH))
+    return np.ascontiguousarray(pixels[::step, ::step])
