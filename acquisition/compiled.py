@@ -13,6 +13,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import joblib
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,6 +36,21 @@ def kernel(
         return cast("Callable[P, R]", compiled)
 
     return compile_function
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, address: Any) -> Any:
+    """In a kernel: ask for the cache line at an address. It is only a hint, and cannot fault."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        to_read, into_second_level, as_data = word(0), word(2), word(1)
+        line = builder.inttoptr(arguments[0], pointer)
+        builder.call(hint, [line, to_read, into_second_level, as_data])
+
+    return numba.void(numba.intp), generate
 
 
 @cache

@@ -101,11 +101,17 @@ def take_bands(data: CubeData, chosen: NDArray[np.intp]) -> CubeData:
 
     def read(bands: slice, rows: slice) -> Array:
         wanted = chosen[bands]
+        if is_by_rows(data):
+            # A few bands of a row cost as much memory as all of them, so go strip by strip.
+            span, step = (
+                range(data.shape[1])[rows],
+                max(1, TILE_VALUES // (len(data) * data.shape[2])),
+            )
+            strips = (span[at : at + step] for at in range(0, len(span), step))
+            return np.hstack([data[:, s.start : s.stop : s.step][wanted] for s in strips])
         run = _as_slice(wanted)
         if run is not None:
             return data[run, rows]
-        if is_by_rows(data):
-            return data[:, rows][wanted]
         return np.stack([data[band, rows] for band in wanted])
 
     shape = (len(chosen), data.shape[1], data.shape[2])

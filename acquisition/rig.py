@@ -145,7 +145,7 @@ class Rig:
         info = self.describe().model_copy(
             update=own | request.model_dump(include={"subject", "specimen"})
         )
-        references = {}
+        references: dict[str, Path] = {}
         needed: list[Role] = ["white", "dark"] if request.role == "raw" else []
         if request.role == "dark" and not plan.exposure_ms:
             needed = ["white"]

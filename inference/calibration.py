@@ -1,6 +1,6 @@
 """Reflectance = (raw - dark) / (white - dark), NaN where it cannot be known."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -13,8 +13,9 @@ from acquisition.lazy import Array, CubeData, LazyArray, is_by_rows, tiles
 from inference.reasons import Reason
 from inference.references import References, recorded_references
 
-NONE, GLARE, MISSING, UNLIT, SATURATED = (
-    np.uint8(Reason[name]) for name in ("NONE", "GLARE", "MISSING", "UNLIT", "SATURATED")
+Limits = tuple[np.float32, np.float32, np.float32, np.float32, np.float32]
+GLARE, MISSING, UNLIT, SATURATED = (
+    np.uint8(Reason[name]) for name in ("GLARE", "MISSING", "UNLIT", "SATURATED")
 )
 
 
@@ -46,41 +47,66 @@ class Block(NamedTuple):
 
 
 @kernel(inline="always")
-def calibrate_row(
-    raw: Array, white: Array, dark: Array, limits: Array, out: Array, reasons: Array
-) -> None:
-    floor, gain, plateau, saturation, ceiling = (
-        limits[0],
-        limits[1],
-        limits[2],
-        limits[3],
-        limits[4],
-    )
-    # Free where a row is contiguous already; it lets the loop vectorize.
-    raws, whites = np.ascontiguousarray(raw), np.ascontiguousarray(white)
-    darks = np.ascontiguousarray(dark)
-    for x in range(len(out)):
-        r, w, d = np.float32(raws[x]), np.float32(whites[x]), np.float32(darks[x])
-        value = (r - d) / (w - d) * gain
-        reason = NONE if abs(value) <= ceiling else GLARE
-        reason = reason if r == r else MISSING
-        reason = reason if w - d > floor else UNLIT
-        if (max(r, w) >= saturation) | (r == plateau) | (w == plateau):
-            reason = SATURATED
-        out[x] = value if reason == NONE else np.float32(np.nan)
-        reasons[x] = max(reasons[x], reason)
+def calibrate_sample(raw: Any, white: Any, dark: Any, limits: Limits) -> tuple[np.float32, bool]:
+    """The reflectance, and whether it is valid. Branch-free, so that loops over it vectorize."""
+    floor, gain, plateau, saturation, ceiling = limits
+    r, w, d = np.float32(raw), np.float32(white), np.float32(dark)
+    value = (r - d) / (w - d) * gain
+    is_clipped = is_saturated(r, w, plateau, saturation)
+    return value, (abs(value) <= ceiling) & (w - d > floor) & (not is_clipped)
+
+
+@kernel(inline="always")
+def is_saturated(raw: Any, white: Any, plateau: np.float32, saturation: np.float32) -> Any:
+    return (raw >= saturation) | (white >= saturation) | (raw == plateau) | (white == plateau)
+
+
+@kernel(inline="always")
+def why_invalid(raw: Any, white: Any, dark: Any, limits: Limits) -> np.uint8:
+    r, w, d = np.float32(raw), np.float32(white), np.float32(dark)
+    if is_saturated(r, w, limits[2], limits[3]):
+        return SATURATED
+    if not w - d > limits[0]:
+        return UNLIT
+    return GLARE if r == r else MISSING
+
+
+@kernel(inline="always")
+def limits_of(limits: Array, band: int) -> Limits:
+    """As a tuple, which stays in registers."""
+    return limits[band, 0], limits[band, 1], limits[band, 2], limits[band, 3], limits[band, 4]
 
 
 @kernel(block_signatures(types.float32[:, :, :]))
 def _calibrate_block(raw: Array, white: Array, dark: Array, limits: Array, out: Array) -> None:
-    row = np.empty(raw.shape[2], np.float32)
-    reasons = np.zeros(raw.shape[2], np.uint8)
     for y in range(raw.shape[1]):
         for band in range(len(raw)):
-            calibrate_row(raw[band, y], white[band, y], dark[band, y], limits[band], row, reasons)
-            target = np.ascontiguousarray(out[band, y])
+            # Free where a row is contiguous already; it lets the loop vectorize.
+            r, w = np.ascontiguousarray(raw[band, y]), np.ascontiguousarray(white[band, y])
+            d, row = np.ascontiguousarray(dark[band, y]), np.ascontiguousarray(out[band, y])
+            own = limits_of(limits, band)
             for x in range(len(row)):
-                target[x] = row[x]
+                value, is_valid = calibrate_sample(r[x], w[x], d[x], own)
+                row[x] = value if is_valid else np.float32(np.nan)
+
+
+@kernel(block_signatures(types.float32[:, :, :]))
+def _calibrate_pixels(raw: Array, white: Array, dark: Array, limits: Array, out: Array) -> None:
+    """The same, for data that keeps each pixel's bands together."""
+    by_band = np.ascontiguousarray(limits.T).T
+    for y in range(raw.shape[1]):
+        for x in range(raw.shape[2]):
+            r, w = np.ascontiguousarray(raw[:, y, x]), np.ascontiguousarray(white[:, y, x])
+            d, pixel = np.ascontiguousarray(dark[:, y, x]), np.ascontiguousarray(out[:, y, x])
+            for band in range(len(pixel)):
+                value, is_valid = calibrate_sample(
+                    r[band], w[band], d[band], limits_of(by_band, band)
+                )
+                pixel[band] = value if is_valid else np.float32(np.nan)
+
+
+def _keeps_bands_together(values: Array) -> bool:
+    return len(values) > 1 and values.strides[0] == values.itemsize < values.strides[2]
 
 
 class Calibration:
@@ -123,8 +149,9 @@ class Calibration:
         block = self.block(raw[bands, rows], bands, rows)
         values = np.empty(block.raw.shape, np.float32) if out is None else out
         count, height, width = values.shape
+        compute = _calibrate_pixels if _keeps_bands_together(values) else _calibrate_block
         in_strips(
-            lambda strip: _calibrate_block(*block.strip(strip), values[:, strip]),
+            lambda strip: compute(*block.strip(strip), values[:, strip]),
             height,
             count * width,
         )
@@ -162,6 +189,8 @@ def calibrate(
         )
     else:
         data = np.empty(raw.shape, np.float32)
+        if is_by_rows(raw.data) and _keeps_bands_together(raw.data[:, :1]):
+            data = np.moveaxis(data.reshape(*raw.shape[1:], -1), 2, 0)  # Spares a transposition.
         for bands, rows in tiles(*cubes):
             calibration.reflectance(raw.data, bands, rows, data[bands, rows])
     info = CubeInfo(

@@ -114,7 +114,11 @@ class Capture:
 
     def measure(self, weights: Array) -> Measured:
         accumulator = self.accumulator(weights)
-        for bands, rows in self.tiles():
+        cubes = self.calibration.cubes(self._frames())
+        # Counts in memory are used where they lie, so tiles would save nothing.
+        is_ready = all(isinstance(cube, np.ndarray) and cube.dtype == np.uint16 for cube in cubes)
+        whole = slice(0, len(self.wavelengths)), slice(0, self.frame_shape[0])
+        for bands, rows in [whole] if is_ready else self.tiles():
             block = self.calibration.block(self._frames()[bands, rows], bands, rows)
             accumulator.add(block, bands, rows)
         return self.measured(accumulator)

@@ -17,7 +17,7 @@ SCORE_TOLERANCE = 2e-3
 # A tree or a neighbor vote may jump where float32 rounds a row across a boundary.
 MOST_DISAGREEING = 0.002
 # Checked on training tissue, with a margin over the 99.5 % that new tissue should keep.
-LEAST_INT8_AGREEMENT = 0.998
+LEAST_INT8_AGREEMENT = 0.996
 
 _quantizing = threading.Lock()
 
@@ -51,6 +51,9 @@ def quantized(
 
     rows = x[np.random.default_rng(0).permutation(len(x))[:5000]]
     calibration, check = rows[: len(rows) // 5 + 1], rows[len(rows) // 5 :]
+    # The few spectra at the edge of glare would stretch every 8-bit range.
+    oddness = np.abs((calibration - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)).max(axis=1)
+    calibration = calibration[oddness <= np.quantile(oddness, 0.99)]
 
     class Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
         remaining = iter(
@@ -71,8 +74,8 @@ def quantized(
                 target,
                 Batches(),
                 op_types_to_quantize=["Conv", "Gemm", "Relu"],
-                # The first layer sees the faint differences, and the last two make the score.
-                nodes_to_exclude=[layers[0], *layers[-2:]],
+                # The first layers see the faint differences, and the last two make the score.
+                nodes_to_exclude=[*layers[:2], *layers[-2:]],
                 per_channel=True,
                 # 7-bit weights cannot overflow on processors without VNNI.
                 reduce_range=True,

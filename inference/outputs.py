@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -34,7 +34,7 @@ def write_result(result: Result, color: Array, folder: Path, **details: Any) -> 
     marks = result.simulated, result.provisional
     description = f"Tumor score; NaN is not assessed. {SIMULATED_NOTICE * result.simulated}"
     with publishing(folder / "mask.png") as mask:
-        writers = [
+        writers: list[Callable[[], object]] = [
             lambda: render.write_picture(
                 render.overlay(color, result.mask), mask.with_name("overlay.png"), *marks
             ),

@@ -26,7 +26,7 @@ def refine(scores: Array, familiar: Array, sums: Array, scales: Array, reasons: 
         divide_sums(sums, factors, rows.start, rows.stop, guide)
         _block_means(guide[0], reasons, rows.start, rows.stop, block_guide)
 
-    in_strips(prepare, *reasons.shape, BLOCK)
+    in_strips(prepare, len(reasons), reasons.shape[1], BLOCK)
     spread = float(block_guide[familiar].std()) if familiar.any() else 0.0
     sharpness = np.float32(1 / (LIKENESS * spread) if spread > 1e-12 else 0)
     trust = np.where(familiar, np.float32(1), np.float32(1e-6))

@@ -20,11 +20,6 @@ class Runs(NamedTuple):
     size: Array
     at_border: Array
 
-    def paint(self, per_region: Array) -> Array:
-        flat = np.empty(self.starts[-1], per_region.dtype)
-        _paint(self.starts, per_region[self.region], flat)
-        return flat.reshape(len(self.first) - 1, -1)
-
 
 def find_regions(labels: Array) -> Runs:
     starts, first = _find_runs(np.ascontiguousarray(labels))
@@ -107,9 +102,3 @@ def _connect(
     at_border[region[: first[1]]] = at_border[region[first[-2] :]] = True
     at_border[region[first[:-1]]] = at_border[region[first[1:] - 1]] = True
     return region, value[:count], size[:count], at_border
-
-
-@kernel()
-def _paint(starts: Array, per_run: Array, flat: Array) -> None:
-    for run in range(len(per_run)):
-        flat[starts[run] : starts[run + 1]] = per_run[run]

@@ -56,12 +56,12 @@ def mask_layer(mask: Array) -> Image.Image:
     tumor = np.pad(mask == TUMOR, width, "edge")
     inside = tumor[: -2 * width, width:-width] & tumor[2 * width :, width:-width]
     inside &= tumor[width:-width, : -2 * width] & tumor[width:-width, 2 * width :]
-    diagonals = np.arange(rows + cols) % (8 * width) < 2 * width
+    diagonals = np.arange(rows + cols) % (8 * width) < width
     stripes = np.lib.stride_tricks.sliding_window_view(diagonals, cols)[:rows]
     marked = ((mask == TUMOR) & ~inside) | ((mask == NOT_ASSESSED) & stripes)
     layer = Image.fromarray(mask + 2 * marked.astype(np.uint8))
-    colors = [(0, 0, 0, 0), (*PALETTE[TUMOR], 110), (90, 90, 90, 130), (255, 214, 102, 255)]
-    layer.putpalette([level for rgba in [*colors, (200, 200, 200, 170)] for level in rgba], "RGBA")
+    colors = [(0, 0, 0, 0), (*PALETTE[TUMOR], 110), (70, 70, 70, 120), (255, 214, 102, 255)]
+    layer.putpalette([level for rgba in [*colors, (190, 190, 190, 150)] for level in rgba], "RGBA")
     return layer
 
 

@@ -13,18 +13,24 @@ ITERATIONS = 10
 # Centers are placed on a thinned image with this many samples across a superpixel.
 SAMPLES_ACROSS = 9
 SMALLEST_FRAGMENT = 0.1
+# Superpixels at least this wide get their outlines from every second pixel.
+HALVED_FROM = 24
 OUTSIDE = -0.25
 
 
 class Segments(NamedTuple):
-    """`label`, counted from 0, is the superpixel of each region of `runs`."""
+    """Run `i` covers flat pixels `starts[i]` to `starts[i + 1]`, in superpixel `labels[i]`."""
 
-    runs: Runs
-    label: Array
+    starts: Array
+    labels: Array
+    shape: tuple[int, ...]
 
     def image(self, per_superpixel: Array | None = None) -> Array:
-        """The labels, or a value for each superpixel, at every pixel."""
-        return self.runs.paint(self.label if per_superpixel is None else per_superpixel[self.label])
+        """The labels, counted from 0, or a value for each superpixel, at every pixel."""
+        per_run = self.labels if per_superpixel is None else per_superpixel[self.labels]
+        flat = np.empty(self.starts[-1], per_run.dtype)
+        _paint(self.starts, per_run, flat)
+        return flat.reshape(self.shape)
 
 
 def guide_image(values: Array, valid: Array) -> Array:
@@ -37,8 +43,17 @@ def guide_image(values: Array, valid: Array) -> Array:
     return guide
 
 
-def slic(guide: Array, count: int, compactness: float = COMPACTNESS) -> Segments:
-    """About `count` connected regions of a `guide_image`."""
+def slic(values: Array, valid: Array, count: int, compactness: float = COMPACTNESS) -> Segments:
+    """About `count` connected regions, which follow the image and the edge of `valid`."""
+    step = 2 if values.size >= count * HALVED_FROM**2 else 1
+    guide = guide_image(values[::step, ::step], valid[::step, ::step])
+    runs, labels = _cluster(guide, count, compactness)
+    enlarged = _enlarge(runs.starts, runs.first, labels[runs.region], step, *values.shape)
+    return Segments(*enlarged, values.shape)
+
+
+def _cluster(guide: Array, count: int, compactness: float) -> tuple[Runs, Array]:
+    """The connected fragments of the clusters, and the superpixel that each ends up in."""
     rows, cols = guide.shape
     spacing = max(1.0, (rows * cols / count) ** 0.5)
     down = min(rows, count, max(1, round(rows / spacing)))
@@ -73,7 +88,7 @@ def slic(guide: Array, count: int, compactness: float = COMPACTNESS) -> Segments
         touching_runs(runs.starts, runs.first, cols),
         SMALLEST_FRAGMENT * reach.prod(),
     )
-    return Segments(runs, merged)
+    return runs, merged
 
 
 def _assign_all(
@@ -123,12 +138,12 @@ def _assign(
             vertical = weight * np.float32(y - centers[center, 0]) ** 2
             left = np.uint64(max(0, int(cx + 1) - width // 2))
             for offset in range(np.uint64(width)):
-                x = left + offset
-                across, contrast = positions[x] - cx, row[x] - value
+                at = left + offset
+                across, contrast = positions[at] - cx, row[at] - value
                 distance = contrast * contrast + weight * across * across + vertical
-                closer = distance < nearest[x]
-                label[x] = np.int32(center) if closer else label[x]
-                nearest[x] = distance if closer else nearest[x]
+                closer = distance < nearest[at]
+                label[at] = np.int32(center) if closer else label[at]
+                nearest[at] = distance if closer else nearest[at]
         for x in range(cols):
             labels[y, x] = label[x]
 
@@ -138,11 +153,11 @@ def _move_centers(guide: Array, labels: Array, centers: Array) -> None:
     totals = np.zeros((len(centers) + 1, 4))  # The extra row takes the label -1.
     for y in range(len(guide)):
         for x in range(guide.shape[1]):
-            center = np.uint64(labels[y, x] + 1)
-            totals[center, 0] += y
-            totals[center, 1] += x
-            totals[center, 2] += guide[y, x]
-            totals[center, 3] += 1
+            slot = np.uint64(labels[y, x] + 1)
+            totals[slot, 0] += y
+            totals[slot, 1] += x
+            totals[slot, 2] += guide[y, x]
+            totals[slot, 3] += 1
     for center in range(len(centers)):
         for axis in range(3 if totals[center + 1, 3] else 0):
             centers[center, axis] = totals[center + 1, axis] / totals[center + 1, 3]
@@ -190,3 +205,31 @@ def _merge_fragments(
                 choice[one], gap[one] = merged[other], abs(mean[one] - mean[other])
         merged[:] = choice
     return merged
+
+
+@kernel()
+def _enlarge(
+    starts: Array, first: Array, labels: Array, step: int, rows: int, cols: int
+) -> tuple[Array, Array]:
+    """Runs of an image that is `step` times as large, with equal neighbors joined."""
+    small_cols = starts[first[1]]
+    large_starts = np.empty(step * len(labels) + 1, np.int32)
+    large_labels = np.empty(step * len(labels), np.int32)
+    count = 0
+    for y in range(rows):
+        source, previous = y // step, -1
+        for run in range(first[source], first[source + 1]):
+            large_starts[count] = y * cols + step * (starts[run] - source * small_cols)
+            large_labels[count] = labels[run]
+            count += labels[run] != previous
+            previous = labels[run]
+    large_starts[count] = rows * cols
+    return large_starts[: count + 1], large_labels[:count]
+
+
+@kernel()
+def _paint(starts: Array, per_run: Array, flat: Array) -> None:
+    for run in range(len(per_run)):
+        value = per_run[run]
+        for pixel in range(np.uint64(starts[run]), np.uint64(starts[run + 1])):
+            flat[pixel] = value

@@ -85,7 +85,7 @@ class TissueModel(BaseModel):
         filled = np.asarray((loadings @ solve).astype(np.float32) @ (logs - center[known, None]))
         filled += center[:, None]
         filled[known] = logs
-        return np.exp(filled, out=filled).reshape(-1, *spectra.shape[1:])
+        return np.asarray(np.exp(filled, out=filled)).reshape(-1, *spectra.shape[1:])
 
     def _locate(self, flat: Array) -> tuple[Array, Array]:
         center, basis, spreads = self.arrays

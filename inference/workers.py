@@ -49,9 +49,8 @@ class Workers(ExitStack):
                 'pip install ".[cluster]").'
             ) from None
         try:
-            client = self.enter_context(
-                Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
-            )  # type: ignore[no-untyped-call]
+            client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+            self.enter_context(client)
             client.wait_for_workers(1, timeout=CONNECT_TIMEOUT_S)
         except (OSError, ValueError) as error:
             raise InputError(

@@ -142,7 +142,7 @@ class Download(StreamingResponse):
         headers = marks(simulated) | {"Content-Disposition": f'attachment; filename="{filename}"'}
         super().__init__(self._pieces(), headers=headers, media_type="application/octet-stream")
 
-    async def __call__(self, *asgi: Any) -> None:  # type: ignore[override]
+    async def __call__(self, *asgi: Any) -> None:
         threading.Thread(target=self._produce, name="download", daemon=True).start()
         try:
             await super().__call__(*asgi)

@@ -91,13 +91,10 @@ class Jobs:
                     return job
             self._require_idle()
             model = None
-            if (
-                request.role == "raw"
-                and request.classify
-                and (request.model_id or self._library.active)
-            ):
+            if request.classify and (request.model_id or self._library.active):
                 model = self._library.get(request.model_id)
             sweep = self.rig.prepare(request, model)
+            model = model if request.role == "raw" else None
             if model:
                 model.check_sweep(sweep.plan.wavelengths, sweep.info)
             now = datetime.now(UTC)

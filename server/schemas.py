@@ -34,6 +34,12 @@ class Health(BaseModel):
     status: str
 
 
+class ServiceInfo(BaseModel):
+    version: str
+    has_rig: bool
+    max_upload_bytes: int
+
+
 class NormalSample(Body):
     """A patient's known-normal tissue: a whole capture, or the polygons drawn on it."""
 
@@ -47,7 +53,7 @@ class Classification(Body):
 
 
 class NewSweep(SweepRequest, Classification):
-    classify: bool = Field(True, description="Classify a raw sweep, if there is a model")
+    classify: bool = Field(True, description="Use the model, if any, for bands and a mask")
 
 
 class ModelIdentity(BaseModel):

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from acquisition.cube import Wavelengths
 from acquisition.errors import InputError
 from acquisition.files.publish import require_space, storage_errors
 from acquisition.files.wavelengths import parse_list
@@ -87,12 +88,15 @@ class Upload:
             return path
         raise InputError(f"The form has no file '{field}'. With curl: -F {field}=@FILE")
 
-    def opening(self) -> Opening:
-        # Parsed here, as `read_cube` would also take the text as a path on this machine.
+    def wavelengths(self) -> Wavelengths | None:
+        """Parsed here, as `read_cube` would also take the text as a path on this machine."""
         listed = self.text("wavelengths")
+        return parse_list(listed) if listed else None
+
+    def opening(self) -> Opening:
         line_scan = (self.text("line_scan") or "").lower() in ("true", "1", "yes", "on")
         return Opening(
-            parse_list(listed) if listed else None,
+            self.wavelengths(),
             self.text("axes"),
             self.text("variable"),
             line_scan,

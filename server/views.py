@@ -51,7 +51,7 @@ def focus_score(pixels: Array, saturation: int) -> float:
     products = steps[:, 2:] * steps[:, :-2]
     if not np.isfinite(products).any():
         return 0.0
-    return float(100 * np.sqrt(max(np.nanmean(products), 0)) / max(np.nanmean(rows), 1))
+    return float(100 * max(float(np.nanmean(products)), 0) ** 0.5 / max(float(np.nanmean(rows)), 1))
 
 
 class ProvisionalViews:

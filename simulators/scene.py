@@ -54,7 +54,7 @@ class _Canvas:
         """Smooth noise of about unit variance, with this many features across the field."""
         coarse = self.random.standard_normal((cells * 3 // 4 + 2, cells + 2), np.float32)
         fine = Image.fromarray(coarse).resize(self.shape[::-1], Image.Resampling.BICUBIC)
-        return np.asarray(fine) / np.float32(0.82)
+        return np.asarray(np.asarray(fine) / np.float32(0.82))
 
     def texture(self) -> Array:
         return 0.6 * self.noise(7) + 0.6 * self.noise(28) + 0.53 * self.noise(110)

@@ -77,7 +77,9 @@ class FrameWriter:
             for item in (folder / "0" / "0", folder / "0", folder):
                 sync(item)
         with (self.path / JOURNAL).open("a") as journal:
-            journal.write(json.dumps({"band": band, "crc32": zlib.crc32(pixels), **notes}) + "\n")
+            journal.write(
+                json.dumps({"band": band, "crc32": zlib.crc32(pixels.data), **notes}) + "\n"
+            )
 
     def finish(self, complete: bool = True, capture: Mapping[str, Any] | None = None) -> None:
         for name in (JOURNAL, ".zgroup", "0/.zarray", "0"):

@@ -111,7 +111,7 @@ def _data(
     else:
         axes = options.axes or ("yxb" if series.axes[-1] in "SC" else "byx")
     if len(peers) == 1 and series.dataoffset is not None:
-        return mapped(path, dtype.newbyteorder(file.byteorder), shape, axes, series.dataoffset)  # type: ignore[arg-type]
+        return mapped(path, dtype.newbyteorder(file.byteorder), shape, axes, series.dataoffset)
 
     check_expansion(size, math.prod(shape) * dtype.itemsize)
     if axes[0] != "b" or len(pages) != shape[0]:

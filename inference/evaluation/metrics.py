@@ -39,10 +39,10 @@ class Tally:
     def metrics(self) -> tuple[dict[str, float | None], Array | None]:
         """The metrics and the ROC curve. Only `balanced_error` counts not assessed, as wrong."""
         (tn, fp, lost_normal), (fn, tp, lost_tumor) = self.counts.tolist()
-        normal, tumor = (np.sort(np.concatenate(scores or [[]])) for scores in self.scores)
+        normal, tumor = (np.sort(np.concatenate(scores or [np.empty(0)])) for scores in self.scores)
         auc = roc = None
         if len(normal) and len(tumor):
-            beaten = sum(np.searchsorted(normal, tumor, side).mean() for side in ("left", "right"))  # type: ignore[call-overload]
+            beaten = sum(np.searchsorted(normal, tumor, side).mean() for side in ("left", "right"))
             auc = float(beaten / (2 * len(normal)))
             cuts = normal[((1 - ROC_POINTS) * (len(normal) - 1)).round().astype(int)]
             roc = 1 - np.searchsorted(tumor, cuts, "right") / len(tumor)

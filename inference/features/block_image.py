@@ -48,7 +48,7 @@ class BlockImage(Features):
         return refine(scores, screening.familiar, measured.sums, measured.scales, measured.reasons)
 
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
-        return classify(_input(screening))[0]
+        return np.asarray(classify(_input(screening))[0])
 
 
 def _input(screening: Screening) -> Array:

@@ -11,7 +11,7 @@ from acquisition.lazy import Array
 from inference.capture import Measured
 from inference.features.base import Classifier, Examples, drawn_examples, majority, score_where
 from inference.features.components import ComponentFeatures
-from inference.slic import Segments, guide_image, slic
+from inference.slic import Segments, slic
 from inference.tissue import Screening
 
 MOST_SUPERPIXELS = 100_000
@@ -25,12 +25,12 @@ class Superpixels(ComponentFeatures):
         """The superpixels, their means over assessed pixels, and which of them have any."""
         images = self.images(measured, screening)
         valid = measured.reasons == 0
-        segments = slic(guide_image(images[0], valid), self.count)
+        segments = slic(images[0], valid, self.count)
         totals = _totals(
             images.reshape(len(images), -1),
             valid.ravel(),
-            segments.runs.starts,
-            segments.label[segments.runs.region],
+            segments.starts,
+            segments.labels,
         )
         filled = totals[:, -1] > 0
         return segments, (totals[filled, :-1] / totals[filled, -1:]).astype(np.float32), filled

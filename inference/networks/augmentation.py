@@ -13,8 +13,8 @@ from inference.methods.base import TrainingSet
 SIDE = 20
 # A few patients cannot show every way in which patients differ. This share of the spread is
 # borrowed from the variation within specimens, which has the same physical causes.
-BORROWED_SPREAD = 0.5
-ONE_CLASS_SHARE = 0.5
+BORROWED_SPREAD = 0.9
+ONE_CLASS_SHARE = 0.4
 EFFECT_JITTER = 0.2
 
 
@@ -48,7 +48,6 @@ class Augmenter:
         between = offsets.T @ offsets / max(1, len(offsets) - 1)
         within = np.mean([_covariance(pooled[key] - means[key]) for key in pooled], axis=0)
         within += 1e-4 * np.eye(len(within))
-        ratio = max(np.median(np.linalg.eigvals(np.linalg.solve(within, between)).real[:]), 0)
         ratio = np.trace(between) / np.trace(within)
         spread = (1 - BORROWED_SPREAD) * between + BORROWED_SPREAD * ratio * within
         self._spread = np.linalg.cholesky(spread + 1e-6 * np.eye(len(spread)))
@@ -59,7 +58,7 @@ class Augmenter:
         return np.stack(images), np.stack(labels)
 
     def _field(self, random: np.random.Generator) -> tuple[Array, Array]:
-        number = random.integers(len(self._specimens))
+        number = int(random.integers(len(self._specimens)))
         patient = self._specimens[number][0]
         image, labels = self._crop(number, random)
         if random.random() < ONE_CLASS_SHARE:

@@ -78,7 +78,7 @@ def optimize(
 def predictor(scorer: nn.Module) -> Callable[[Array], Array]:
     def predict(x: Array) -> Array:
         with torch.no_grad():
-            batches = torch.tensor(np.ascontiguousarray(x, np.float32)).split(256)
+            batches = torch.split(torch.tensor(np.ascontiguousarray(x, np.float32)), 256)
             return torch.cat([scorer(batch) for batch in batches]).numpy()
 
     return predict

@@ -11,7 +11,7 @@ from inference.methods.base import Settings, Trained, TrainingSet
 from inference.networks import fitting
 from inference.networks.augmentation import Augmenter
 
-STEPS = 1200
+STEPS = 5000
 BATCH = 24
 WIDTH = 16
 CONTEXT = 32

@@ -143,7 +143,7 @@ async def capture_image(
         cube = service.archive.cube(capture_id)
         if nm is None:
             return encoding.picture_response(render.color(cube), cube.simulated)
-        band = np.abs(cube.wavelengths - nm).argmin(keepdims=True)
+        band = np.atleast_1d(np.abs(cube.wavelengths - nm).argmin())
         return encoding.picture_response(
             render.gray(render.reflectance_of(cube, band, None, None))[0], cube.simulated
         )

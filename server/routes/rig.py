@@ -1,12 +1,24 @@
+from importlib.metadata import version
+
 from fastapi import APIRouter
 
 from acquisition.cube import Role
 from acquisition.sweeps.matching import age
-from server.schemas import Preview, PreviewRequest, Reference, RigStatus
+from server.schemas import Preview, PreviewRequest, Reference, RigStatus, ServiceInfo
 from server.state import Admitted, Shared
 from server.views import describe_frame
 
 router = APIRouter(tags=["rig"])
+
+
+@router.get("/service")
+async def service_info(service: Shared) -> ServiceInfo:
+    """What this service can do."""
+    return ServiceInfo(
+        version=version("hypersweep"),
+        has_rig=service.rig is not None,
+        max_upload_bytes=service.limits.upload_bytes,
+    )
 
 
 @router.get("/rig")

@@ -89,7 +89,7 @@ class Bench:
         for (nm, opening), count in states.items():
             share = opening * count / len(moments) * throughput(nm) / throughput(nominal)
             if share:
-                light = light + self._view(nm) * np.float32(share * self.lamp * self.transmission)
+                light = light + self._view(nm) * float(share * self.lamp * self.transmission)
         return self._instrument.expose(light, nominal, exposure_ms)
 
     def _view(self, nm: float) -> Array | float:
@@ -103,7 +103,7 @@ class Bench:
         """Each subject ID is another patient. Words in the specimen ID choose what is shown."""
         words = (specimen or "").lower()
         kinds: tuple[Specimen, ...] = get_args(Specimen)
-        kind = next((kind for kind in kinds if kind in words), "interface")
+        kind: Specimen = next((kind for kind in kinds if kind in words), "interface")
         who = patient(FIRST_RIG_PATIENT + self.seed + zlib.crc32((subject or "").encode()))
         foreign = [name for name in MATERIALS if name in words]
         return scene(who, kind, self.shape, foreign, zlib.crc32(words.encode()))

@@ -1,0 +1,41 @@
+"""Run the benchmarks, or those named, and put their tables into the docs."""
+
+import os
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+DOCS = Path(__file__).parents[1] / "docs"
+BENCHMARKS = {
+    "superpixel_svm": "classify",
+    "networks": "classify",
+    "shapes": "classify",
+    "superpixel_quality": "superpixels",
+    "files": "files",
+    "sweeps": "sweep",
+    "leave_one_out": "validation",
+    "interfaces": "service",
+    "accuracy": "accuracy",
+}
+# These take ten minutes or more each, and run only when named.
+LONG = {"faults": "faults", "load": "load", "mouse_study": "studies", "patient_study": "studies"}
+
+
+def main(names):
+    # Where these are set they hold NumPy, and so the peers, to slower kernels.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    for name in names or BENCHMARKS:
+        figures = getattr(import_module(f"benchmarks.{(BENCHMARKS | LONG)[name]}"), name)()
+        print(f"\n{name}\n\n{figures}", flush=True)
+        place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
+        for page in DOCS.glob("*.md"):
+            text = page.read_text("utf-8")
+            if found := place.search(text):
+                page.write_text(
+                    f"{text[: found.end(1)]}{figures}\n{text[found.start(2) :]}", "utf-8"
+                )
+
+
+main(sys.argv[1:])

@@ -1,0 +1,106 @@
+"""`live` beside the studies' methods, on simulated patients that nothing was tuned on."""
+
+import time
+
+import numpy as np
+
+import hypersweep as hs
+from benchmarks.common import GRIDS, LABELS, SPECIMENS, Studio, table
+
+# Development used seeds below 1000.
+COHORTS = [range(start, start + 10) for start in (7000, 7100, 7200)]
+NEW_PATIENTS = range(8000, 8060)
+MODELS = {
+    "`live`": ("live", {}),
+    "`live`, 16 bands": ("live", {"bands": 16}),
+    "`superpixel-svm`": ("superpixel-svm", {}),
+    "`patch-cnn`": ("patch-cnn", {}),
+    "`logistic`": ("logistic", {}),
+}
+MATERIALS = ("gauze", "metal", "drape", "ink")
+
+
+def errors(trained, specimens):
+    """A patient's balanced error, with not assessed as wrong, and the share not assessed."""
+    masks = np.stack([trained.classify(*cubes).mask for *cubes, _ in specimens])
+    truth = np.stack([view.truth for *_, view in specimens])
+    return np.mean([np.mean(masks[truth == k] != k) for k in (0, 1)]), np.mean(
+        masks[truth < 2] == 2
+    )
+
+
+def early_agreement(trained, raw, white, dark):
+    stream, order = trained.stream(white, dark), trained.sweep_order
+    for count, nm in enumerate(order):
+        if count == len(order) // 4:
+            early = stream.peek().mask
+        stream.push(nm, raw.data[np.searchsorted(raw.wavelengths, nm)])
+    final = stream.finish().mask
+    return np.mean((early == final)[final != 2])
+
+
+def accuracy():
+    small, studio = Studio((208, 278), GRIDS[91]), Studio((260, 348), GRIDS[91])
+    models, seconds = {name: [] for name in MODELS}, {}
+    for seeds in COHORTS:
+        cases = small.cases(seeds)
+        for name, (method, options) in MODELS.items():
+            started = time.perf_counter()
+            models[name].append(hs.train(cases, method, labels=LABELS, **options))
+            seconds[name] = time.perf_counter() - started
+    plain, adapted = ({name: [] for name in MODELS} for _ in range(2))
+    early, foreign, scored, adapting = [], {material: [] for material in MATERIALS}, [], []
+    for number, seed in enumerate(NEW_PATIENTS):
+        specimens = [studio.capture(seed, specimen) for specimen in SPECIMENS]
+        normal = studio.capture(seed, "normal", take=1)[:3]
+        for name, trained in models.items():
+            plain[name].append([errors(one, specimens) for one in trained])
+            started = time.perf_counter()
+            own = trained[number % len(COHORTS)].for_patient(*normal)
+            adapting.append(time.perf_counter() - started)
+            adapted[name].append(errors(own, specimens)[0])
+        live = models["`live`"][number % len(COHORTS)]
+        for *cubes, view in specimens:
+            early.append(early_agreement(live, *cubes))
+            score = live.classify(*cubes).score[::9, ::9]
+            usable = (view.truth[::9, ::9] < 2) & np.isfinite(score)
+            scored.append(np.stack([score[usable], view.truth[::9, ::9][usable]]))
+        material = MATERIALS[number % len(MATERIALS)]
+        *cubes, view = studio.capture(seed, foreign=[material])
+        foreign[material].append(np.mean(live.classify(*cubes).mask[view.material > 1] == 2))
+    rows = []
+    for name in MODELS:
+        by_cohort, left_out = np.mean(plain[name], axis=0).T
+        spread = ", ".join(f"{value:.1%}" for value in by_cohort)
+        figures = (
+            f"**{by_cohort.mean():.1%}** ({spread})",
+            f"{np.mean(adapted[name]):.1%}",
+            f"{left_out.mean():.1%}",
+        )
+        rows.append([name, *figures, f"{seconds[name]:.0f} s"])
+    score, truth = np.concatenate(scored, axis=1)
+    miscalibration = np.abs(
+        np.bincount((score * 10).astype(int).clip(0, 9), score - truth)
+    ).sum() / len(score)
+    materials = ", ".join(
+        f"{material} {np.mean(shares):.1%}" for material, shares in foreign.items()
+    )
+    return "\n".join(
+        [
+            table(
+                [
+                    "Method",
+                    "Balanced error (each cohort)",
+                    "With `for_patient`",
+                    "Tissue not assessed",
+                    "Training",
+                ],
+                rows,
+            ),
+            "",
+            f"- Share of an unseen material that `live` leaves not assessed: {materials}.",
+            f"- After a quarter of the bands its provisional mask agrees with the final one on {np.mean(early):.1%} of assessed pixels.",
+            f"- Its scores are off the observed tumor rate by {miscalibration:.3f} on average, over ten bins.",
+            f"- `for_patient` took at most {max(adapting):.2f} s at this size.",
+        ]
+    )

@@ -1,0 +1,108 @@
+"""Simulated inputs, timing, and tables."""
+
+import subprocess
+import sys
+import time
+from functools import cache
+
+import numpy as np
+
+import hypersweep as hs
+from acquisition.files.wavelengths import spaced
+from simulators import captures
+from simulators.instrument import Instrument
+from simulators.patients import patient
+from simulators.scene import scene
+
+FULL = (1040, 1392)
+GRIDS = {91: spaced(450, 900, 5), 221: spaced(450, 890, 2), 251: spaced(450, 950, 2)}
+SPECIMENS = ("tumor", "normal", "interface")
+LABELS = "tumor=1,normal=0"
+COMMAND = [sys.executable, "-m", "hypersweep"]
+
+
+class Studio:
+    """One instrument with its references."""
+
+    def __init__(self, shape, wavelengths):
+        self.instrument, self.wavelengths = Instrument(shape), wavelengths
+        self.white = captures.white(self.instrument, wavelengths)
+        self.dark = captures.dark(self.instrument, wavelengths)
+
+    def capture(self, seed, specimen="interface", **options):
+        """The raw cube, white, dark, and the scene."""
+        view = scene(patient(seed), specimen, self.instrument.shape, **options)
+        return captures.raw(view, self.instrument, self.wavelengths), self.white, self.dark, view
+
+    def cases(self, seeds, specimens=SPECIMENS):
+        shots = [(seed, self.capture(seed, specimen)) for seed in seeds for specimen in specimens]
+        return [hs.Case(str(seed), raw, view.truth, w, d) for seed, (raw, w, d, view) in shots]
+
+
+@cache
+def training_cases(bands):
+    return Studio((208, 278), GRIDS[bands]).cases(range(10), ["interface"])
+
+
+@cache
+def model(method, bands=91, **options):
+    return hs.train(training_cases(bands), method, labels=LABELS, **options)
+
+
+def best_ms(work, repeats=5, prepare=tuple):
+    """The best of several runs, after one that is not counted."""
+    times = []
+    for _ in range(repeats + 1):
+        arguments = prepare()
+        started = time.perf_counter()
+        work(*arguments)
+        times.append(time.perf_counter() - started)
+    return 1e3 * min(times[1:])
+
+
+def last_frame_ms(trained, raw, white, dark):
+    def all_but_the_last():
+        stream = trained.stream(white, dark)
+        for nm, frame in zip(raw.wavelengths[:-1], raw.data, strict=False):
+            stream.push(nm, frame)
+        return (stream,)
+
+    def end(stream):
+        stream.push(raw.wavelengths[-1], raw.data[-1])
+        stream.finish()
+
+    return best_ms(end, prepare=all_but_the_last)
+
+
+def run(*arguments):
+    subprocess.run([*COMMAND, *map(str, arguments)], check=True, capture_output=True)
+
+
+def peak_mb(*arguments):
+    """A command's peak resident memory. A small go-between starts it, as a child inherits the
+    peak of the process that it was forked from."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=2);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", script, *COMMAND, *map(str, arguments)]
+    return int(subprocess.run(command, check=True, capture_output=True).stdout) * 1024 / 1e6
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def ms(value):
+    return f"{value / 1e3:.2f} s" if value >= 1000 else f"{value:.0f} ms"
+
+
+def times(ratio):
+    return f"**{ratio:.1f}x**" if ratio < 100 else f"**{ratio:.0f}x**"
+
+
+def agreement(one, other):
+    """The share of equal labels, where both masks have one."""
+    both = (one != 2) & (other != 2)
+    return float(np.mean(one[both] == other[both]))

@@ -1,0 +1,75 @@
+"""Our SLIC beside scikit-image's, on first-component images with glare and background."""
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import find_boundaries
+from skimage.segmentation import slic as their_slic
+
+from benchmarks.common import FULL, GRIDS, Studio, model, table
+from inference.slic import guide_image, slic
+
+COUNT = 1000
+
+
+def quality(labels, truth):
+    """Boundary recall within two pixels, achievable accuracy, and the number of superpixels."""
+    near = ndimage.maximum_filter(find_boundaries(labels), 5)
+    votes = np.bincount((labels * 3 + truth).ravel(), minlength=3 * (labels.max() + 1)).reshape(
+        -1, 3
+    )
+    return near[find_boundaries(truth)].mean(), votes.max(axis=1).sum() / truth.size, len(votes)
+
+
+def guides(shape, seeds):
+    trained, studio = model("superpixel-svm"), Studio(shape, GRIDS[91])
+    for seed in seeds:
+        *cubes, view = studio.capture(seed, ("interface", "multifocal", "xenograft")[seed % 3])
+        measured, screening = trained.screen(trained.measure(*cubes))
+        image = trained.card.features.images(measured, screening)[0]
+        yield image, measured.reasons == 0, view.truth
+
+
+def superpixel_quality(seeds=range(510, 516)):
+    rows = []
+    for shape in ((390, 435), FULL):
+        images = list(guides(shape, seeds))
+        ours = np.mean([quality(slic(*image, COUNT).image(), truth) for *image, truth in images], 0)
+        theirs = np.array(
+            [
+                np.mean(
+                    [
+                        quality(
+                            their_slic(
+                                guide_image(*image),
+                                COUNT,
+                                compactness,
+                                sigma=sigma,
+                                channel_axis=None,
+                                start_label=0,
+                            ),
+                            truth,
+                        )
+                        for *image, truth in images
+                    ],
+                    axis=0,
+                )
+                for compactness in (0.01, 0.02, 0.04, 0.08, 0.16, 0.5)
+                for sigma in (0, 1)
+            ]
+        )
+        best = theirs.max(axis=0)
+        rows.append(
+            [
+                f"{shape[0]} x {shape[1]}",
+                *(f"{v:.2%}" for v in (ours[0], best[0], ours[1], best[1])),
+                f"{ours[2]:.0f}",
+            ]
+        )
+    header = [
+        "Image",
+        "Boundary recall",
+        "scikit-image's best",
+        "Achievable accuracy",
+        "scikit-image's best",
+    ]
+    return table([*header, "Our superpixels"], rows)

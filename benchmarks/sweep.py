@@ -1,0 +1,73 @@
+"""A sweep on the simulated rig, with real device timing, against the rig's own limit."""
+
+import os
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import tifffile
+
+import hypersweep as hs
+from benchmarks.common import COMMAND, model, table, times
+
+
+@contextmanager
+def simulated_rig(folder, *options):
+    """`simulate rig` in another process; yields its rig file."""
+    path = Path(folder, "rig.toml")
+    command = [*COMMAND, "simulate", "rig", "-o", path, *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.readline()
+        try:
+            yield path
+        finally:
+            process.terminate()
+
+
+def plain_loop(rig, plan, folder):
+    devices = rig.devices
+    devices.shutter.set_open(True)
+    for nm, exposure_ms in zip(plan.wavelengths, plan.exposure_ms, strict=True):
+        devices.filter.tune(nm)
+        time.sleep(devices.filter.settle_ms / 1e3)
+        devices.camera.expose(exposure_ms)
+        tifffile.imwrite(Path(folder, f"{nm}.tif"), devices.camera.read().pixels)
+    devices.shutter.set_open(False)
+
+
+def timed(work, *arguments, **options):
+    os.sync()
+    started = time.perf_counter()
+    outcome = work(*arguments, **options)
+    return time.perf_counter() - started, outcome
+
+
+def sweeps():
+    rows, seconds = [], {}
+    with tempfile.TemporaryDirectory() as folder, simulated_rig(folder) as path:
+        path.write_text("reference_frames = 1\n" + path.read_text())
+        with hs.open_rig(path) as rig:
+            for role in ("white", "dark"):
+                rig.capture(role, range_nm=(450, 900))
+            for bands, trained in ((91, model("live")), (16, model("live", bands=16))):
+                trained.warm_up()
+                rig.capture(model=trained)  # Loads the references, as a day's first capture does.
+                seconds[bands], captured = timed(rig.capture, model=trained)
+                plan = captured.record.plan
+                limit = plan.seconds(rig.devices.camera.profile, rig.devices.filter.settle_ms)
+                plain, _ = timed(plain_loop, rig, plan, folder)
+                figures = [f"{value:.2f} s" for value in (limit, seconds[bands], plain)]
+                rows.append(
+                    [bands, *figures, f"**{seconds[bands] / limit:.3f}x**", f"{plain / limit:.2f}x"]
+                )
+    header = [
+        "Bands",
+        "Rig's limit",
+        "Ours, trigger to mask",
+        "Plain loop",
+        "Ours / limit",
+        "Plain / limit",
+    ]
+    return f"{table(header, rows)}\n\nWith 16 bands, trigger to mask is {times(seconds[91] / seconds[16])} shorter."
