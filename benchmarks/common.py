@@ -45,8 +45,8 @@ def training_cases(bands):
 
 
 @cache
-def model(method, bands=91, **options):
-    return hs.train(training_cases(bands), method, labels=LABELS, **options)
+def model(method, grid=91, **options):
+    return hs.train(training_cases(grid), method, labels=LABELS, **options)
 
 
 def best_ms(work, repeats=5, prepare=tuple):

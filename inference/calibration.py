@@ -47,7 +47,7 @@ class Block(NamedTuple):
 
 
 @kernel(inline="always")
-def calibrate_sample(raw: Any, white: Any, dark: Any, limits: Limits) -> tuple[np.float32, bool]:
+def calibrate_sample(raw: Any, white: Any, dark: Any, limits: Limits) -> tuple[np.float32, Any]:
     """The reflectance, and whether it is valid. Branch-free, so that loops over it vectorize."""
     floor, gain, plateau, saturation, ceiling = limits
     r, w, d = np.float32(raw), np.float32(white), np.float32(dark)

@@ -175,8 +175,9 @@ def clipping_level(sample: Array) -> float:
     values = sample[np.isfinite(sample)]
     if not values.size or (top := float(values.max())) <= 2 or top != round(top):
         return np.nan
-    near, counts = np.unique(values[values >= 0.98 * top], return_counts=True)
-    if len(near) > 5 and counts[-1] >= max(16, 10 * counts[-6:-1].max()):
+    _, counts = np.unique(values, return_counts=True)
+    is_noisy = len(counts) >= 64
+    if is_noisy and counts[-1] >= max(16, 10 * counts[-6:-1].max()):
         return top
     return next((2.0**bits - 1 for bits in (8, 10, 12, 14, 16) if 2**bits > top), np.nan)
 

@@ -3,16 +3,16 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from acquisition.cube import Role
 from acquisition.sweeps.request import SweepRequest
 from acquisition.sweeps.store import CaptureRecord, State
 from acquisition.sweeps.verdict import Finding
 
-Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
+Coordinate = Annotated[float, Field(ge=-1e5, le=1e5), AfterValidator(lambda at: round(at, 2))]
 Point = Annotated[tuple[Coordinate, Coordinate], Field(description="x, y in pixels")]
-Polygon = Annotated[list[Point], Field(min_length=3, max_length=10_000)]
+Polygon = Annotated[list[Point], Field(min_length=3, max_length=1000)]
 MaskFormat = Literal["png", "npy", "rle", "geojson"]
 CubeFormat = Literal["npz", "ome.tif"]
 
@@ -197,7 +197,7 @@ class Labels(Body):
 
 
 class SpectrumRequest(Body):
-    points: list[Point] = Field(min_length=1, max_length=10_000, description="A point or a polygon")
+    points: list[Point] = Field(min_length=1, max_length=1000, description="A point or a polygon")
 
 
 class Spectrum(BaseModel):

@@ -90,7 +90,8 @@ class FrameWriter:
 
 
 def write(cube: Cube, path: Path) -> None:
-    writer = FrameWriter(path, cube.wavelengths, cube.shape[1:], cube.data.dtype, cube.info)
+    dtype = cube.data.dtype.newbyteorder("=")
+    writer = FrameWriter(path, cube.wavelengths, cube.shape[1:], dtype, cube.info)
     for bands, rows in tiles(cube.data, frames=True):
         for band, frame in enumerate(cube.data[bands, rows], bands.start):
             writer.write(band, frame)

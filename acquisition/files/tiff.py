@@ -78,11 +78,19 @@ def _open(path: Path) -> tifffile.TiffFile:
     return tifffile.TiffFile(path, _multifile=False)
 
 
+def _ends_early(file: tifffile.TiffFile) -> bool:
+    """tifffile only logs this, and gives the pages that are left as if they were all."""
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    has_more = file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)
+    stated = (file.imagej_metadata or {}).get("images", 0)
+    return has_more or stated * file.pages.first.size > file.series[0].size
+
+
 def _data(
     path: Path, file: tifffile.TiffFile, options: ReadOptions, bands: int | None
 ) -> LazyArray:
-    if not file.series:
-        raise InputError("It holds no image; it may be cut off. Copy it again.")
+    if not file.series or _ends_early(file):
+        raise InputError("Its pages end before they should: it is cut off. Copy it again.")
     series = file.series[0]
     shape, dtype = tuple(series.shape), np.dtype(series.dtype)
     peers = [other for other in file.series if other.shape == shape]

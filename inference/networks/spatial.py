@@ -56,7 +56,6 @@ def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trai
     channels = training[0][1].x.shape[1]
     network = fitting.seeded(lambda: SpatialNetwork(channels - 1), settings.seed)
     assert isinstance(network, SpatialNetwork)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     augmenter = Augmenter(training)
 
     def loss(random: np.random.Generator) -> Tensor:
@@ -77,6 +76,5 @@ def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trai
     data = [values for _, examples in training for values in (examples.x, examples.y)]
     checkpoint = fitting.checkpoint_path(settings, *data)
     fitting.optimize(network, optimizer, loss, steps, settings.seed, checkpoint, progress)
-    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     graph = fitting.export(network, np.ones((1, channels, 9, 11), "f4"), {2: "rows", 3: "cols"})
     return Trained(graph, fitting.predictor(network), (f"Trained for {steps:,} steps.",))

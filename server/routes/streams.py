@@ -19,7 +19,7 @@ router = APIRouter(tags=["streams"])
 
 FILES = {name: CUBE_FIELDS[name] for name in ("white", "dark")}
 TEXTS = OPENING_FIELDS | {"model_id": "By default the active model"}
-FRAME = {"application/x-npy": {"schema": {"type": "string", "format": "binary"}}}
+FRAME = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
 @router.post("/streams", status_code=201, openapi_extra=form_schema(FILES, TEXTS, []))

@@ -1,0 +1,157 @@
+"""One contract for every driver, over every transport, and both sides of each conflict."""
+
+import itertools
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from mm_test_adapters import device_adapter_path
+
+from acquisition.drivers.kurios import Kurios
+from acquisition.drivers.micromanager import MicroManagerCamera
+from acquisition.drivers.sc10 import SC10
+from acquisition.drivers.varispec import VariSpec
+from acquisition.errors import DeviceError
+from simulators.devices.faults import Fault
+from simulators.remote import SimulatedCamera
+from simulators.rig import SimulatedRig
+
+TRANSPORTS = ["tcp"] + ["pty"] * (sys.platform != "win32")
+LINKS = list(itertools.product(TRANSPORTS, ["pyserial", "pyvisa"]))
+DEMO_CAMERA = {
+    "adapter": "DemoCamera",
+    "device": "DCam",
+    "adapter_path": device_adapter_path(),
+    "properties": {
+        "OnCameraCCDXSize": 139,
+        "OnCameraCCDYSize": 103,
+        "PixelType": "16bit",
+        "BitDepth": 12,
+    },
+}
+
+
+@pytest.fixture(params=LINKS, ids="-".join)
+def connect(request):
+    transport, library = request.param
+
+    def connected(driver, **simulated):
+        name = "kurios" if driver is Kurios else "varispec"
+        rig = SimulatedRig(
+            (16, 16),
+            **{"speed": 50, **simulated},
+            filter_driver=name,
+            range_nm=(420, 730),
+            transport=transport,
+        )
+        request.addfinalizer(rig.close)
+        port = rig.ports["shutter" if driver is SC10 else "filter"]
+        extra = {} if driver is SC10 else {"settle_ms": 50 / rig.bench.speed}
+        options = driver.Options(
+            port=port.visa_name if library == "pyvisa" else port.name, timeout_s=0.2, **extra
+        )
+        request.addfinalizer((device := driver(options)).close)
+        return rig, device
+
+    return connected
+
+
+@pytest.mark.parametrize("driver", [VariSpec, Kurios])
+@pytest.mark.parametrize("variant", [False, True])
+def test_a_filter_is_where_it_says_once_settled(connect, driver, variant):
+    rig, tunable = connect(driver, variant=variant, speed=2)
+    assert (tunable.range_nm, tunable.not_ready()) == ((420, 730), None)
+    for nm in (420, 612.5, 730):
+        tuning = tunable.tune(nm)
+        assert tuning.nm == rig.bench.wavelength.at(tuning.settled_at) == nm
+    with pytest.raises(DeviceError, match="420-730 nm, not 731"):
+        tunable.tune(731)
+
+
+@pytest.mark.parametrize(("driver", "speed"), [(VariSpec, 200), (Kurios, 2000)])
+def test_a_cold_filter_says_so_until_it_is_ready(connect, driver, speed):
+    rig, tunable = connect(driver, cold=True, speed=speed)
+    assert tunable.not_ready()
+    while tunable.not_ready():
+        time.sleep(0.02)
+    assert rig.bench.wavelength.at(tunable.tune(600).settled_at) == 600
+
+
+@pytest.mark.parametrize("driver", [VariSpec, Kurios, SC10])
+def test_line_faults_are_ridden_out_and_a_dead_line_is_named(connect, driver):
+    rig, device = connect(driver, variant=driver is SC10)
+    kind = "shutter" if driver is SC10 else "filter"
+
+    def act(step):
+        if driver is SC10:
+            device.set_open(bool(step % 2))
+            assert device.is_open() == rig.bench.shutter.target == step % 2
+        else:
+            assert device.tune(500 + step).nm == rig.bench.wavelength.target == 500 + step
+
+    for step, (fault, after) in enumerate(
+        itertools.product(["late", "garbled", "missing"], [0, 1]), 1
+    ):
+        rig.faults.inject(Fault(kind, fault, after, seconds=0.3))
+        act(step)
+        assert rig.faults.struck == step
+    rig.faults.inject(Fault(kind, "unplug", seconds=5))
+    with pytest.raises(DeviceError, match="cable"):
+        act(1)
+
+
+@pytest.mark.parametrize("left_behind", [b"B 1\r", b"B 2\r", b"W 9999\r", b"W 5"])
+def test_varispec_takes_over_from_another_program(simulated, left_behind):
+    port = simulated.ports["filter"]
+    port.device.receive(left_behind)
+    with closing(VariSpec(VariSpec.Options(port=port.name))) as tunable:
+        assert tunable.tune(700).nm == 700
+        assert tunable.settle_ms == 150
+
+
+def test_a_half_sent_toggle_and_a_tripped_interlock_do_not_open_the_shutter(simulated):
+    port = simulated.ports["shutter"]
+    port.device.receive(b"ens")
+    with closing(SC10(SC10.Options(port=port.name))) as shutter:
+        assert not shutter.is_open()
+        port.device.interlock_tripped = True
+        with pytest.raises(DeviceError, match="interlock"):
+            shutter.set_open(True)
+
+
+def test_the_wrong_driver_is_named(simulated):
+    with pytest.raises(DeviceError, match=r"Kurios filter.*driver"):
+        Kurios(Kurios.Options(port=simulated.ports["filter"].name, settle_ms=1, timeout_s=0.1))
+
+
+@pytest.mark.parametrize("driver", [SimulatedCamera, MicroManagerCamera])
+def test_a_camera_gives_fresh_frames_that_follow_the_exposure(simulated, driver):
+    simulated.bench.shutter.move(1, 0)
+    options = {"port": simulated.camera.address} if driver is SimulatedCamera else DEMO_CAMERA
+    with closing(driver(driver.Options(**options))) as camera:
+        assert (camera.profile.shape, camera.profile.saturation) == ((103, 139), 4095)
+        assert camera.identity.simulated
+        means = []
+        for exposure_ms in (5, 10, 15):
+            triggered_at = time.perf_counter()
+            camera.expose(exposure_ms)
+            frame = camera.read()
+            assert (frame.pixels.dtype, frame.pixels.shape, frame.exposure_ms) == (
+                np.uint16,
+                (103, 139),
+                exposure_ms,
+            )
+            assert frame.began_at >= triggered_at
+            means.append(frame.pixels.mean())
+    assert means[2] - means[1] == pytest.approx(means[1] - means[0], rel=0.2)
+    assert means[1] > means[0] + 20
+
+
+def test_micromanager_marks_a_repeated_buffer_and_names_a_wrong_adapter():
+    with closing(MicroManagerCamera(MicroManagerCamera.Options(**DEMO_CAMERA))) as camera:
+        camera.expose(5)
+        assert camera.read().began_at > 0 > camera.read().began_at
+    with pytest.raises(DeviceError, match="NoSuchAdapter"):
+        MicroManagerCamera(MicroManagerCamera.Options(**DEMO_CAMERA | {"adapter": "NoSuchAdapter"}))

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import pytest
+import scipy.io
+import shapely
+import tifffile
+from hypothesis import example, given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
+
+import hypersweep as hs
+from acquisition.files.geojson import outline, rasterize
+from acquisition.files.masks import Labels, read_truth, write_mask
+
+CODES = np.array([[0, 1, 2], [3, 4, 2]], np.uint8)
+BINARY = (CODES == 2).astype(np.uint8)
+RING = np.pad(np.pad([[1]], 1), 1, constant_values=1).astype(np.uint8)
+
+
+@given(
+    arrays(
+        np.uint8,
+        array_shapes(min_dims=2, max_dims=2, max_side=14),
+        elements=st.integers(0, 2),
+        fill=st.nothing(),
+    )
+)
+@example(RING)
+@example(np.eye(4, dtype=np.uint8))
+def test_mask_to_polygons_to_mask(mask):
+    outlines = outline(mask)
+    assert all(
+        shapely.geometry.shape(feature["geometry"]).is_valid for feature in outlines["features"]
+    )
+    np.testing.assert_array_equal(rasterize(json.dumps(outlines), mask.shape, None), mask)
+
+
+def test_qupath_outlines_keep_holes_and_leave_the_rest_unlabelled():
+    rings = [[[0, 0], [5, 0], [5, 5], [0, 5], [0, 0]], [[1, 1], [4, 1], [4, 4], [1, 4], [1, 1]]]
+    feature = {
+        "geometry": {"type": "Polygon", "coordinates": rings},
+        "properties": {"classification": {"name": "Tumor"}},
+    }
+    tumor = np.pad(np.zeros((3, 3), bool), 1, constant_values=True)
+    np.testing.assert_array_equal(
+        rasterize(json.dumps([feature]), (5, 5), None), np.where(tumor, 1, 2)
+    )
+    outside = Labels.parse("tumor=Tumor, normal=outside")
+    np.testing.assert_array_equal(rasterize(json.dumps([feature]), (5, 5), outside), tumor)
+    with pytest.raises(hs.InputError, match="outside the cube"):
+        rasterize(json.dumps([feature]), (2, 2), None)
+
+
+def test_every_format_gives_the_same_binary_mask(tmp_path):
+    Image.fromarray(BINARY * 255).save(tmp_path / "gray.png")
+    Image.fromarray(BINARY > 0).save(tmp_path / "bits.png")
+    Image.fromarray(BINARY[..., None] * np.array([255, 0, 0], np.uint8)).save(tmp_path / "red.png")
+    white_first = Image.fromarray(1 - BINARY)
+    white_first.putpalette([255] * 3 + [0] * 3)
+    white_first.save(tmp_path / "palette.png")
+    tifffile.imwrite(tmp_path / "a.tif", BINARY.astype("f4"))
+    np.save(tmp_path / "a.npy", BINARY > 0)
+    scipy.io.savemat(tmp_path / "a.mat", {"gt": BINARY > 0})
+    hs.write_cube(hs.Cube(BINARY[None], [1]), tmp_path / "a.hdr")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_truth(path, (2, 3)).mask, BINARY, path.name)
+
+
+def test_other_codings_need_labels_and_what_they_omit_is_unlabelled(tmp_path):
+    np.save(path := tmp_path / "a.npy", CODES)
+    with pytest.raises(hs.InputError, match="--labels"):
+        read_truth(path, (2, 3))
+    assert read_truth(path, (2, 3), Labels.parse("Tumour=2;normal=1,3")).mask.tolist() == [
+        [2, 0, 1],
+        [0, 2, 1],
+    ]
+    with pytest.raises(hs.InputError, match="2 x 3 pixels, but its cube is 3 x 2"):
+        read_truth(path, (3, 2))
+
+
+def test_our_masks_are_paletted_marked_and_describe_themselves(tmp_path):
+    write_mask(CODES % 3, path := tmp_path / "a.png", simulated=True)
+    with Image.open(path) as image:
+        assert (image.mode, image.info["Warning"]) == ("P", "SIMULATED DATA")
+        np.testing.assert_array_equal(image, CODES % 3)
+    np.testing.assert_array_equal(read_truth(path, (2, 3)).mask, CODES % 3)

@@ -1,0 +1,90 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import hypersweep as hs
+from simulators.rig import SimulatedRig
+from tests.helpers import FAST, LABELS, STUDIO
+
+# Under this layer numba aborts on concurrent parallel kernels; others would hide that fault.
+os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the folder of other people's data files is not beside the project")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return STUDIO.cases(range(8))
+
+
+@pytest.fixture(scope="session")
+def trained(cases):
+    """Each method's model, trained when first asked for."""
+    models = {}
+
+    def model(method, **options):
+        key = (method, *options.items())
+        if key not in models:
+            steps = {"live": 800, "patch-cnn": 150}.get(method)
+            models[key] = hs.train(
+                cases, method, labels=LABELS, steps=steps, superpixels=300, **options
+            )
+        return models[key]
+
+    return model
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained("superpixel-svm")
+
+
+@pytest.fixture(scope="session")
+def unseen():
+    """Raw, white, dark and the scene of a patient that no model was trained on."""
+    return STUDIO.capture(100)
+
+
+@pytest.fixture
+def simulated():
+    with SimulatedRig(**FAST) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(simulated, tmp_path):
+    (tmp_path / "rig.toml").write_text(
+        simulated.rig_file(timeout_s=0.25, camera_timeout_s=1.5, reference_frames=2)
+    )
+    with hs.open_rig(tmp_path / "rig.toml") as opened:
+        yield opened
+
+
+@pytest.fixture
+def ready_rig(rig):
+    for role in ("white", "dark"):
+        rig.capture(role, range_nm=(450, 900), step_nm=15)
+    return rig

@@ -1,0 +1,153 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import hypersweep as hs
+from benchmarks.faults import check_against_scene
+from benchmarks.sweep import simulated_rig
+from simulators.devices.bench import Bench
+from tests.acquisition.test_drivers import DEMO_CAMERA
+from tests.helpers import cli, dice
+
+
+@pytest.fixture
+def files(unseen, model, tmp_path):
+    for name, cube in zip(("raw", "white", "dark"), unseen, strict=False):
+        hs.write_cube(cube, tmp_path / f"{name}.hdr")
+    model.save(tmp_path / "model.onnx")
+    return ["--white", "white.hdr", "--dark", "dark.hdr", "--model", "model.onnx"]
+
+
+def imported_by(code, cwd=None):
+    script = f"import sys\ntry:\n    {code}\nfinally:\n    print(*sys.modules, file=sys.stderr)"
+    return set(
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, check=True, cwd=cwd
+        ).stderr.split()
+    )
+
+
+def test_help_imports_nothing_heavy_and_serving_needs_no_training_library(trained, tmp_path):
+    assert not imported_by("from hypersweep.cli import app; app(['--help'])") & {
+        "numpy",
+        "pydantic",
+        "rich",
+    }
+    trained("live").save(tmp_path / "live.onnx")
+    code = "import server.app, hypersweep as hs; hs.open_rig; hs.load_model('live.onnx').warm_up()"
+    assert not imported_by(code, tmp_path) & {"torch", "sklearn", "matplotlib", "simulators"}
+
+
+def test_every_public_name_resolves():
+    assert [getattr(hs, name).__name__ for name in hs.__all__] == hs.__all__
+
+
+def test_the_demo(tmp_path):
+    assert "SIMULATED" in cli("demo", "--once", "--size", "260x348", "-o", tmp_path)
+    with Image.open(tmp_path / "mask.png") as mask, Image.open(tmp_path / "truth.png") as truth:
+        assert dice(np.asarray(mask), np.asarray(truth)) > 0.7
+    assert hs.read_cube(tmp_path / "cube.npz").simulated
+
+
+@pytest.mark.parametrize(
+    ("step", "options"), [(5, []), (2, ["--visa", "--filter", "kurios", "--no-shutter"])]
+)
+def test_doctor_and_captures_against_a_rig_in_another_process(tmp_path, step, options):
+    with simulated_rig(
+        tmp_path, "--size", "48x64", "--speed", 100, "--range", "500:650", *options
+    ) as rig:
+        assert "500-650 nm" in cli("doctor", "--rig", rig)
+        assert "no white reference" in cli("capture", "raw", "--rig", rig, ok=False)
+        cli("capture", "white", "--rig", rig, "--step", step)
+        if options:
+            assert "lens cap" in cli("capture", "dark", "--rig", rig, input="", ok=False)
+        cli("capture", "dark", "--rig", rig, "--step", step, input="\n")
+        capture = cli("capture", "raw", "--rig", rig, "--step", step).splitlines()[-1]
+    cube = hs.read_cube(capture)
+    assert len(cube.wavelengths) == 1 + 150 // step
+    check_against_scene(cube, Bench((48, 64)).scene)
+    assert "FAULT" in cli("doctor", "--rig", rig, ok=False)
+
+
+def test_doctor_with_micromanagers_demo_camera(simulated, tmp_path):
+    keys = {name: str(value) for name, value in DEMO_CAMERA.items() if name != "properties"}
+    camera = "".join(
+        f"{name} = '{value}'\n" for name, value in {"driver": "micromanager", **keys}.items()
+    )
+    (tmp_path / "rig.toml").write_text(
+        simulated.rig_file().partition("[camera]")[0] + f"[camera]\n{camera}"
+    )
+    assert "DemoCamera DCam" in cli("doctor", "--rig", tmp_path / "rig.toml")
+
+
+def test_a_batch_goes_on_past_a_bad_cube_and_resumes(files, model, unseen, tmp_path):
+    for folder in ("01", "02"):
+        (tmp_path / folder).mkdir()
+        shutil.copy(tmp_path / "raw.hdr", tmp_path / folder)
+    shutil.copy(tmp_path / "raw.img", tmp_path / "02")
+    command = ["classify", "01/raw.hdr", "02/raw.hdr", *files, "-o", "out"]
+    assert "1 of 2 cubes failed" in cli(*command, ok=False, cwd=tmp_path)
+    expected = model.classify(*unseen[:3])
+    np.testing.assert_array_equal(
+        tifffile.imread(tmp_path / "out/02/raw/score.tif"), expected.score
+    )
+    summary = json.loads((tmp_path / "out/02/raw/summary.json").read_text())
+    assert summary["simulated"]
+    assert summary["regions"] == expected.regions()
+    assert sum(summary["not_assessed_reasons"].values()) == pytest.approx(
+        np.mean(expected.mask == 2)
+    )
+    shutil.copy(tmp_path / "raw.img", tmp_path / "01")
+    assert [line.endswith("done already") for line in cli(*command, cwd=tmp_path).splitlines()] == [
+        False,
+        True,
+    ]
+    with (tmp_path / "02/raw.img").open("r+b") as file:
+        file.write(b"\1")
+    assert [line.endswith("done already") for line in cli(*command, cwd=tmp_path).splitlines()] == [
+        True,
+        False,
+    ]
+
+
+def test_no_command_writes_over_its_inputs_or_a_drawn_mask(files, tmp_path):
+    Image.new("L", (3, 3)).save(tmp_path / "drawn.png")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for command in (
+        ["convert", "raw.hdr", "raw.dat", "--overwrite"],
+        ["calibrate", "raw.img", *files[:4], "-o", "white.hdr", "--overwrite"],
+        ["classify", "raw.hdr", *files, "-o", "drawn.png"],
+    ):
+        assert "another name" in cli(*command, ok=False, cwd=tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_it_will_not_serve_a_network_in_the_clear(tmp_path):
+    assert "unencrypted" in cli("serve", "--host", "0.0.0.0", ok=False, cwd=tmp_path)
+
+
+def test_files_written_by_version_0_1_still_open():
+    folder = Path(__file__).parents[1] / "fixtures" / "0.1"
+    capture = hs.read_cube(next(folder.glob("captures/*-raw-*")))
+    assert (capture.info.subject, capture.shape) == ("p1", (7, 30, 40))
+    for path in folder.glob("*.onnx"):
+        with Image.open(path.with_suffix(".png")) as expected:
+            assert np.mean(hs.load_model(path).classify(capture).mask == expected) > 0.98, path.name
+    for path in folder.glob("cube.*"):
+        np.testing.assert_array_equal(hs.read_cube(path).data, capture.data)
+        assert hs.read_cube(path).info == capture.info
+    from acquisition.rig_file import read_rig_file
+
+    assert set(read_rig_file(folder / "rig.toml").devices) == {
+        "filter",
+        "shutter",
+        "camera",
+        "stage",
+    }

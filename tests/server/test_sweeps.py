@@ -1,0 +1,178 @@
+import io
+import json
+import time
+import zipfile
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import hypersweep as hs
+from acquisition.files.geojson import rasterize
+from server.schemas import Provisional
+from server.views import focus_score
+from simulators.devices.faults import Fault
+from tests.helpers import TOKEN, serving
+
+SQUARE = [(60, 40), (80, 40), (80, 60), (60, 60)]
+
+
+def test_a_sweep_gives_its_mask_in_every_format_and_its_cube(http, client, swept, model, tmp_path):
+    def get(part, accept="*/*"):
+        response = http.get(
+            f"/v1/sweeps/{swept.id}/{part}", headers={"Accept": accept}
+        ).raise_for_status()
+        assert response.headers["Hypersweep-Simulated"] == "true"
+        return io.BytesIO(response.content)
+
+    raw = client.download_cube(swept.capture_id, tmp_path / "raw.ome.tif", calibrated=False)
+    white, dark = (
+        client.download_cube(r.capture_id, tmp_path / f"{role}.npz")
+        for role, r in client.rig().references.items()
+    )
+    expected = model.classify(raw, white, dark)
+    np.testing.assert_array_equal(np.load(get("cube"))["data"], hs.calibrate(raw, white, dark).data)
+    np.testing.assert_array_equal(Image.open(get("mask")), expected.mask)
+    np.testing.assert_array_equal(np.load(get("mask", "application/x-npy")), expected.mask)
+    np.testing.assert_array_equal(
+        rasterize(get("mask?format=geojson").read(), (103, 139), None), expected.mask
+    )
+    np.testing.assert_array_equal(client.mask(swept.result.id), expected.mask)
+    np.testing.assert_array_equal(
+        tifffile.imread(io.BytesIO(http.get(f"/v1/results/{swept.result.id}/score.tif").content)),
+        expected.score,
+    )
+    assert swept.result.tumor_area_mm2 == pytest.approx(
+        np.sum(expected.mask == 1) * (36 / 139) ** 2, rel=1e-4
+    )
+
+
+def test_a_running_sweep_owns_the_rig_streams_provisional_masks_and_can_be_cancelled(
+    http, client, swept, simulated
+):
+    simulated.camera.readout_s = 0.2
+    started = client.start_sweep(idempotency_key="once", subject="p2")
+    assert client.start_sweep(idempotency_key="once", subject="p2").id == started.id
+    assert http.post("/v1/sweeps", headers={"Idempotency-Key": "once"}).status_code == 422
+    assert http.post("/v1/sweeps").status_code == 409
+    assert http.post("/v1/rig/preview", json={"nm": 500}).status_code == 409
+    early = next(
+        event
+        for event in client.events(started.id)
+        if isinstance(event, Provisional) and event.mask
+    )
+    assert 3 <= early.bands < 31
+    assert client.rig().running_sweep == started.id, "a viewer who leaves must not stop it"
+    assert http.get(f"/v1/sweeps/{started.id}/mask").status_code == 409
+    assert (
+        http.get(f"/v1/sweeps/{started.id}/mask?provisional=true").headers["Hypersweep-Provisional"]
+        == "true"
+    )
+    cancelled = client.cancel(started.id)
+    assert (cancelled.state, simulated.bench.shutter.target) == ("cancelled", 0)
+    assert http.post(f"/v1/captures/{cancelled.capture_id}/results").status_code == 409
+    simulated.camera.readout_s = 0
+    assert list(client.events(client.start_sweep().id))[-1].state == "completed"
+
+
+def test_failures_say_why(client, simulated):
+    with pytest.raises(hs.ServiceError, match="no white reference"):
+        client.sweep()
+    simulated.faults.inject(Fault("camera", "dropped", 5, times=3))
+    with pytest.raises(hs.ServiceError, match=r"failed.*dropped"):
+        client.sweep("white")
+
+
+def test_everything_outlives_a_restart_and_a_cut_off_job_shows_as_failed(swept, client, data):
+    cut_off = swept.model_copy(update={"id": "cut-off", "state": "running", "result": None})
+    (data / "sweeps/cut-off.json").write_text(cut_off.model_dump_json())
+    with serving(data) as url, hs.Client(url, TOKEN) as again:
+        assert again.get_sweep(swept.id) == swept
+        assert again.get_sweep("cut-off").state == "failed"
+        np.testing.assert_array_equal(
+            again.mask(again.reclassify(swept.capture_id).id), client.mask(swept.result.id)
+        )
+        with pytest.raises(hs.ServiceError, match="no rig"):
+            again.sweep()
+
+
+def test_captures_are_paged_and_deleted_but_references_in_use_are_kept(http, client, swept):
+    page = http.get("/v1/captures?limit=2").json()
+    rest = http.get(f"/v1/captures?before={page['next']}").json()
+    assert [capture["role"] for capture in page["captures"] + rest["captures"]] == [
+        "raw",
+        "dark",
+        "white",
+    ]
+    white = rest["captures"][0]["id"]
+    assert http.delete(f"/v1/captures/{white}").status_code == 409
+    for capture_id in (swept.capture_id, white):
+        client.delete_capture(capture_id)
+    assert [capture.role for capture in client.captures()] == ["dark"]
+    assert http.get(f"/v1/results/{swept.result.id}").status_code == 404
+
+
+def test_spectra_and_the_patients_own_normal(http, client, swept, tmp_path):
+    values = np.asarray(client.download_cube(swept.capture_id, tmp_path / "a.npz").data)
+    assert client.spectrum(swept.capture_id, [(72, 51)]).mean == pytest.approx(
+        values[:, 50:55, 70:75].mean(axis=(1, 2)), abs=1e-5
+    )
+    table = http.post(
+        f"/v1/captures/{swept.capture_id}/spectrum",
+        json={"points": SQUARE},
+        headers={"Accept": "text/csv"},
+    )
+    assert table.text.splitlines()[1].endswith(",16,SIMULATED DATA")
+    normal = {"capture_id": swept.capture_id, "polygons": [SQUARE]}
+    assert client.reclassify(swept.capture_id, normal=normal).model.adapted_to_patient
+    assert client.sweep(subject="p1", normal=normal).result.model.adapted_to_patient
+    with pytest.raises(hs.ServiceError, match="another subject"):
+        client.sweep(subject="p2", normal=normal)
+
+
+def test_labels_become_a_cohort_that_trains(client, swept, data, tmp_path):
+    outlines = [
+        {"label": "tumor", "points": SQUARE},
+        {"label": "normal", "points": [(x - 25, y) for x, y in SQUARE]},
+    ]
+    for capture_id in (swept.capture_id, client.sweep(subject="=cmd()").capture_id):
+        assert client.set_labels(capture_id, outlines) == client.labels(capture_id)
+    with pytest.raises(hs.ServiceError, match="subject ID"):
+        client.set_labels(client.sweep().capture_id, outlines)
+    client.download_cohort(tmp_path / "cohort.zip")
+    with zipfile.ZipFile(tmp_path / "cohort.zip") as archive:
+        archive.extractall(tmp_path / "cohort")
+    assert "\n'=cmd()" in (tmp_path / "cohort/cohort.csv").read_text()
+    models = [
+        hs.train(path, "lda")
+        for path in (tmp_path / "cohort/cohort.csv", data / "labelled-cohort.csv")
+    ]
+    assert models[0].content == models[1].content
+    assert models[0].card.training_patients == 2
+
+
+def test_live_view_shows_true_saturation_and_then_rests_the_shutter(client, simulated, monkeypatch):
+    monkeypatch.setattr("server.jobs.LIVE_VIEW_LINGER_S", 0.3)
+    dim, bright = client.preview(700, 5), client.preview(700, 200)
+    assert sum(dim.histogram) == 103 * 139
+    assert dim.saturated_share < 0.01 < 0.4 < bright.saturated_share
+    time.sleep(0.8)
+    assert simulated.bench.shutter.target == 0
+
+
+def test_focus_falls_with_blur_and_ignores_noise(random):
+    from scipy.ndimage import gaussian_filter
+
+    scene = 1500 + 3000 * gaussian_filter(random.normal(size=(200, 200)), 2)
+    sharp, blurred, noisy = (
+        focus_score(gaussian_filter(scene, blur) + random.normal(0, noise, scene.shape), 4095)
+        for blur, noise in ((0, 5), (3, 5), (3, 30))
+    )
+    assert sharp > 2 * blurred
+    assert noisy == pytest.approx(blurred, rel=0.1)
+
+
+def test_metrics_count_sweeps(http, swept):
+    assert 'hypersweep_sweeps{state="completed"} 3.0' in http.get("/metrics").text
+    assert json.loads(http.get("/readyz").text) == {"status": "ready"}
