@@ -27,7 +27,9 @@ class Devices:
         self._file = rig_file
         self._connections = ExitStack()
         self.identities: dict[str, Identity] = {}
-        self.is_connected = self.shutter_may_be_open = False
+        self.is_connected = False
+        # Whether the shutter is open; None after a move that failed.
+        self._light: bool | None = False
         with ExitStack() as locks:
             for spec in rig_file.devices.values():
                 locks.enter_context(owning(spec))
@@ -53,7 +55,7 @@ class Devices:
                 setattr(self, kind, device)
                 if isinstance(device, Shutter):
                     device.set_open(False)
-                    self.shutter_may_be_open = False
+                    self._light = False
             self._connections, self.is_connected = connections.pop_all(), True
 
     def disconnect(self) -> None:
@@ -65,28 +67,29 @@ class Devices:
         if self.is_connected:
             with suppress(DeviceError):
                 self.filter.not_ready()
-                if self.shutter:
-                    self.shutter.set_open(False)
+                if self.shutter and self.shutter.is_open():
+                    self._light = True
                 return
         self.connect()
 
-    def open_shutter(self) -> None:
-        if self.shutter:
-            self.shutter_may_be_open = True
-            self.shutter.set_open(True)
+    def set_light(self, wanted: bool) -> None:
+        """Move the shutter, unless it is known to be there."""
+        if self.shutter and self._light != wanted:
+            self._light = None
+            self.shutter.set_open(wanted)
+            self._light = wanted
 
     def close_shutter(self) -> None:
         """Over a new connection if the old one broke. It never raises, as it ends every sweep."""
-        if self.shutter and self.shutter_may_be_open and self.is_connected:
+        if self.is_connected:
             with suppress(DeviceError):
-                self.shutter.set_open(False)
-                self.shutter_may_be_open = False
-        if self.shutter_may_be_open:
+                self.set_light(False)
+        if self._light is not False:
             self.disconnect()
             try:
                 with closing(connect_device("shutter", self._file)) as shutter:
                     shutter.set_open(False)
-                self.shutter_may_be_open = False
+                self._light = False
             except DeviceError as error:
                 logging.getLogger("hypersweep").warning("The shutter may still be open. %s", error)
 

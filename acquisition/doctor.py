@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -69,20 +68,17 @@ def _describe(kind: str, device: Any) -> Iterator[Finding]:
 def _light(tunable: TunableFilter, camera: Camera, shutter: Shutter | None) -> Finding:
     if tunable.not_ready():
         return finding("light", "not assessed", "The filter is not ready.")
-    runner = Runner(tunable, camera, Region(0, 0, *camera.profile.shape), threading.Event())
+    set_light = shutter.set_open if shutter else lambda wanted: None
+    whole = Region(0, 0, *camera.profile.shape)
+    runner = Runner(tunable, camera, set_light, whole, threading.Event())
     nm = float(round(sum(tunable.range_nm) / 2))
-    unlit = peak(runner.take(Shot(nm, camera.profile.exposure_range_ms[0])).pixels)
+    unlit = peak(runner.take(Shot(None, camera.profile.exposure_range_ms[0])).pixels)
     try:
-        if shutter:
-            shutter.set_open(True)
-        started = time.perf_counter()
         lit = peak(runner.take(Shot(nm, PROBE_MS)).pixels)
-        frame_ms = (time.perf_counter() - started) * 1e3
     finally:
-        if shutter:
-            shutter.set_open(False)
+        set_light(False)
     share = (lit - unlit) / camera.profile.saturation
-    message = f"{PROBE_MS:g} ms at {nm:g} nm fills {share:.0%} of the range, in {frame_ms:.0f} ms."
+    message = f"{PROBE_MS:g} ms at {nm:g} nm fills {share:.0%} of the range."
     if share < 0.005:
         return finding("light", "warning", f"{message} Check the lamp and the lens cap.")
     return finding("light", "good", message)

@@ -187,9 +187,6 @@ class Rig:
                 curve, tile = matching.read_tile(self.settings.tile, wavelengths)
                 info = info.model_copy(update={"tile_reflectance": curve})
             offset = self._offset(runner, references[1])
-            if request.role != "dark":
-                runner.tune(plan.wavelengths[0])
-                self.devices.open_shutter()
             if not plan.exposure_ms:
                 longest = self.settings.max_exposure_ms
                 found = automatic_exposures(runner, plan.wavelengths, camera, longest, progress)
@@ -213,15 +210,7 @@ class Rig:
             recording = Recording(self.store, begun, plan.window(camera)[2:])
             with recording.ending():
                 on_start(begun.id)
-                verdict, failure = record(
-                    runner,
-                    recording,
-                    inspector,
-                    offset,
-                    on_frame,
-                    progress,
-                    self.devices.close_shutter,
-                )
+                verdict, failure = record(runner, recording, inspector, offset, on_frame, progress)
                 recording.end("completed", verdict=verdict)
         if failure:
             raise HypersweepError(
@@ -244,7 +233,6 @@ class Rig:
         plan = Plan(wavelengths=(round(nm, 2),), exposure_ms=(exposure_ms or 20.0,))
         plan.check(self.devices.filter.range_nm, camera)
         with self._operating(None, plan.window(camera), None, quietly, keep_lit) as runner:
-            self.devices.open_shutter()
             taken = runner.take(Shot(plan.wavelengths[0], exposure_ms or 20.0))
         return taken.pixels, taken.exposure_ms
 
@@ -280,7 +268,13 @@ class Rig:
         try:
             if not (keep_lit and devices.is_connected):
                 devices.ensure_connected()
-            runner = Runner(devices.filter, devices.camera, region, cancel or threading.Event())
+            runner = Runner(
+                devices.filter,
+                devices.camera,
+                devices.set_light,
+                region,
+                cancel or threading.Event(),
+            )
             deadline = time.perf_counter() + self.settings.warm_up_s
             while reason := devices.filter.not_ready():
                 if time.perf_counter() > deadline:

@@ -24,7 +24,7 @@ def guides(shape, seeds):
     trained, studio = model("superpixel-svm"), Studio(shape, GRIDS[91])
     for seed in seeds:
         *cubes, view = studio.capture(seed, ("interface", "multifocal", "xenograft")[seed % 3])
-        measured, screening = trained.screen(trained.measure(*cubes))
+        measured, screening = trained.card.tissue.apply(trained.measure(*cubes))
         image = trained.card.features.images(measured, screening)[0]
         yield image, measured.reasons == 0, view.truth
 

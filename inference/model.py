@@ -24,7 +24,7 @@ from inference.grid import resampling
 from inference.result import Result
 from inference.runtime import Runtime
 from inference.stream import Stream
-from inference.tissue import Screening, log_spectra
+from inference.tissue import log_spectra
 from inference.truth import block_counts
 
 LEAST_NORMAL_BLOCKS = 4
@@ -146,14 +146,10 @@ class Model:
         self.check_origin(cube.info)
         return capture.measure(self.weights)
 
-    def screen(self, measured: Measured) -> tuple[Measured, Screening]:
-        screening = self.card.tissue.screen(measured.spectra)
-        return replace(measured, reasons=screening.mark_unfamiliar(measured.reasons)), screening
-
     def conclude(self, measured: Measured, measuring_s: float) -> Result:
         """The end of every classification, whether of a cube or of a stream."""
         started = perf_counter()
-        measured, screening = self.screen(measured)
+        measured, screening = self.card.tissue.apply(measured)
         screened = perf_counter()
         score = self.card.features.score(measured, screening, self.run)
         scored = perf_counter()
@@ -166,9 +162,9 @@ class Model:
         }
         return replace(result, stage_ms={k: round(s * 1e3, 2) for k, s in seconds.items()})
 
-    def conclude_early(self, measured: Measured) -> Result:
+    def conclude_early(self, measured: Measured, known: Array) -> Result:
         """A provisional result, from block spectra whose missing bands were estimated."""
-        measured, screening = self.screen(measured)
+        measured, screening = self.card.tissue.apply(measured, known)
         scores = self.card.features.score_blocks(measured.spectra, screening, self.run)
         score = np.ascontiguousarray(expand_blocks(scores, measured.reasons.shape))
         return replace(self._result(score, measured), provisional=True)

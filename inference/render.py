@@ -43,7 +43,7 @@ def gray(values: Array) -> Array:
     """uint8 with display gamma, scaled so that glare does not darken the rest. NaN is white."""
     sample = values[..., ::4, ::4]
     sample = sample[np.isfinite(sample)]
-    top = max(float(np.quantile(sample, 0.98)) * 1.1, 1e-9) if sample.size else 1.0
+    top = max(float(np.quantile(sample, 0.98)) * 1.25, 1e-9) if sample.size else 1.0
     steps = np.fmax(np.fmin(values * np.float32(1023 / top), np.float32(1023)), np.float32(0))
     curve = (255 * np.linspace(0, 1, 1024) ** (1 / 2.2)).round().astype(np.uint8)
     return np.asarray(curve[steps.astype(np.uint16)])

@@ -104,8 +104,10 @@ class Stream:
                 )
             measured = self._state[0].measured(self._state[1])
             seen, reasons = measured.spectra[known], measured.reasons.copy()
+            totals = measured.sums[:, :1].copy()
         spectra = self._model.card.tissue.complete(seen, known)
-        return self._model.conclude_early(replace(measured, spectra=spectra, reasons=reasons))
+        so_far = replace(measured, spectra=spectra, reasons=reasons, sums=totals)
+        return self._model.conclude_early(so_far, known)
 
     def finish(self) -> Result:
         """The same result as `Model.classify` gives for these frames."""

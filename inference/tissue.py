@@ -5,7 +5,7 @@ range and its shape is within a distance that patients left out of the fit staye
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from acquisition.compiled import in_strips, kernel
 from acquisition.files.masks import NORMAL
 from acquisition.lazy import Array
 from inference.accumulator import BLOCK
+from inference.capture import Measured
 from inference.reasons import Reason
 
 DARKEST = np.float32(0.002)
@@ -36,12 +37,12 @@ class Screening:
     familiar: Array
     measurable: Array
 
-    def mark_unfamiliar(self, reasons: Array) -> Array:
+    def accepted(self) -> Array:
         """A block with one bad pixel has no mean, so it is judged by its neighbors."""
         rows, cols = self.familiar.shape
         padded = np.pad(self.familiar, 1)
         beside = np.any([padded[y : y + rows, x : x + cols] for y, x in np.ndindex(3, 3)], axis=0)
-        return _mark(reasons, self.familiar | (beside & ~self.measurable))
+        return np.asarray(self.familiar | (beside & ~self.measurable))
 
 
 class TissueModel(BaseModel):
@@ -74,6 +75,22 @@ class TissueModel(BaseModel):
             familiar.reshape(shape),
             np.isfinite(distance).reshape(shape),
         )
+
+    def apply(self, measured: Measured, known: Array | None = None) -> tuple[Measured, Screening]:
+        """Screen a capture, and mark what is unfamiliar. `known` are the bands so far.
+
+        Pixels are held to the brightness range too: a block on the specimen's edge can pass as
+        dim tissue, and its share of the plate would be called a tumor margin.
+        """
+        screening = self.screen(measured.spectra)
+        typical = np.exp(self.center)[slice(None) if known is None else known].sum()
+        least, most = np.minimum(
+            typical * measured.scales[0] * np.exp(self.brightness_range), 2**31 - 1
+        )
+        marked = _mark(
+            measured.reasons, screening.accepted(), measured.sums, np.int32(least), np.int32(most)
+        )
+        return replace(measured, reasons=marked), screening
 
     def complete(self, spectra: Array, known: Array) -> Array:
         """Whole spectra from the `known` bands alone: the most likely tissue that fits them."""
@@ -195,13 +212,15 @@ def _project(
 
 
 @kernel()
-def _mark(reasons: Array, accepted: Array) -> Array:
+def _mark(reasons: Array, accepted: Array, sums: Array, least: np.int32, most: np.int32) -> Array:
     marked = np.empty_like(reasons)
     row = np.empty(reasons.shape[1], np.uint8)
     for y in range(len(reasons)):
         if y % BLOCK == 0:
             for x in range(len(row)):
                 row[x] = 0 if accepted[y // BLOCK, x // BLOCK] else UNFAMILIAR
+        total = np.ascontiguousarray(sums[y, 0])
         for x in range(len(row)):
-            marked[y, x] = max(reasons[y, x], row[x])
+            in_range = (total[x] >= least) & (total[x] <= most)
+            marked[y, x] = max(reasons[y, x], row[x] if in_range else UNFAMILIAR)
     return marked

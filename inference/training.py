@@ -171,12 +171,10 @@ def extract(case: Case, wanted: Sequence[tuple[ModelCard, int]]) -> list[Example
                     measured = replace(
                         together, sums=together.sums[:, own], scales=together.scales[own]
                     )
-                    screening = card.tissue.screen(measured.spectra)
-                    reasons = measured.reasons.copy()
-                    if card.features.is_fitted:
-                        reasons = screening.mark_unfamiliar(reasons)
-                    measured = replace(measured, reasons=reasons)
-                    shared[key] = card.features.examples(measured, screening, truth, most)
+                    marked, screening = card.tissue.apply(measured)
+                    if not card.features.is_fitted:  # Shared, so no fold's screening may shape it.
+                        marked = replace(measured, reasons=measured.reasons.copy())
+                    shared[key] = card.features.examples(marked, screening, truth, most)
                 found[number] = shared[key]
     return [found[number] for number in range(len(wanted))]
 

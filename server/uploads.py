@@ -1,10 +1,11 @@
 """Multipart uploads, spooled straight into the data folder and removed after the request."""
 
+import asyncio
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -143,7 +144,9 @@ class Upload:
             name = re.sub(r"[^\w. -]", "_", re.split(r"[/\\]", given)[-1], flags=re.A)[-100:].strip(
                 ". "
             )
-            path = self._folder / field / f"_{name}"  # The prefix rules out Windows device names.
+            if re.match(r"$|(con|prn|aux|nul|com\d|lpt\d)\b", name, re.I):  # Windows' devices
+                name = f"{field}-{name}"
+            path = self._folder / field / name
             if path.exists():
                 raise InputError(
                     f"The form has '{field}' twice with the same file name. Send it once."
@@ -189,7 +192,7 @@ class Spool(ExitStack):
             yield folder
         except InputError as error:
             inside = re.escape(f"{folder}{os.sep}")
-            raise type(error)(re.sub(rf"{inside}(?:\w+[/\\]_)?", "", str(error))) from None
+            raise type(error)(re.sub(rf"{inside}(?:\w+[/\\])?", "", str(error))) from None
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(shutil.rmtree, folder, True)
@@ -210,8 +213,7 @@ class Spool(ExitStack):
 
         try:
             parser = MultipartParser(options[b"boundary"], upload.callbacks())
-            async for batch in self.batches(request):
-                await anyio.to_thread.run_sync(parse, batch)
+            await self.feed(request, parse)
         except FormParserError as error:
             raise HTTPException(400, f"The multipart body is malformed: {error}") from None
         finally:
@@ -220,7 +222,17 @@ class Spool(ExitStack):
             raise HTTPException(400, "The multipart body is cut off. Send it again.")
         return upload
 
-    async def batches(self, request: Request) -> AsyncIterator[list[bytes]]:
+    async def feed(self, request: Request, consume: Callable[[list[bytes]], object]) -> None:
+        """Hand the body to a thread, which works on one batch while the next arrives."""
+        working: asyncio.Future[object] = asyncio.ensure_future(asyncio.sleep(0))
+        try:
+            async for batch in self._batches(request):
+                await asyncio.shield(working)
+                working = asyncio.ensure_future(asyncio.to_thread(consume, batch))
+        finally:
+            await working
+
+    async def _batches(self, request: Request) -> AsyncIterator[list[bytes]]:
         """The body in batches of chunks, large enough to be worth a thread's while."""
         chunks = request.stream()
         batch, size = [], 0

@@ -24,7 +24,6 @@ def record(
     offset: float,
     on_frame: OnFrame | None,
     progress: Progress,
-    after_last_frame: Callable[[], object],
 ) -> tuple[list[Finding], BaseException | None]:
     """The verdict, and whatever `on_frame` raised: that must not cost the capture."""
     plan, role = recording.record.plan, recording.record.role
@@ -74,7 +73,6 @@ def record(
                 if write.done():
                     write.result()
         check_frame = next(exposures, taken[0]).pixels
-        after_last_frame()
         for write in stored:
             write.result().result()
     progress(f"Capturing {role}", len(bands), len(bands))

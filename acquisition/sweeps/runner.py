@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -16,7 +16,7 @@ ATTEMPTS = 3
 
 
 class Shot(NamedTuple):
-    """With no wavelength, as for a dark frame, the filter stays where it is."""
+    """With no wavelength it is a dark frame: the shutter closes, and the filter stays put."""
 
     nm: float | None
     exposure_ms: float
@@ -35,27 +35,33 @@ class Exposure:
 
 class Runner:
     def __init__(
-        self, tunable: TunableFilter, camera: Camera, region: Region, cancel: threading.Event
+        self,
+        tunable: TunableFilter,
+        camera: Camera,
+        set_light: Callable[[bool], None],
+        region: Region,
+        cancel: threading.Event,
     ) -> None:
-        self._filter, self._camera, self._region, self._cancel = tunable, camera, region, cancel
+        self._filter, self._camera, self._set_light = tunable, camera, set_light
+        self._region, self._cancel = region, cancel
         self._target: float | None = None
         self._tuning = Tuning(0.0, 0.0)
 
     def run(self, shots: Iterable[Shot]) -> Iterator[Exposure]:
         for shot, following in pairwise(chain(shots, [Shot(None, 0)])):
-            yield self.take(shot, following.nm)
+            yield self.take(shot, following)
 
-    def take(self, shot: Shot, next_nm: float | None = None) -> Exposure:
+    def take(self, shot: Shot, following: Shot | None = None) -> Exposure:
         """A frame counts only if its exposure began after this trigger, and so after settling."""
         problem = ""
         for _ in range(ATTEMPTS):
-            tuning = self.tune(shot.nm)
+            tuning = self.prepare(shot)
             self.wait_until(tuning.settled_at)
             triggered_at = time.perf_counter()
             try:
                 self._camera.expose(shot.exposure_ms)
-                if self._camera.profile.tells_exposure_end:
-                    self.tune(next_nm)
+                if following and self._camera.profile.tells_exposure_end:
+                    self.prepare(following)
                 frame = self._camera.read()
             except LinkError as error:
                 problem = str(error)
@@ -77,11 +83,13 @@ class Runner:
         where = f" at {shot.nm:g} nm" if shot.nm else ""
         raise DeviceError(f"No good frame came{where} in {ATTEMPTS} tries. {problem}")
 
-    def tune(self, nm: float | None) -> Tuning:
-        if nm is not None and nm != self._target:
+    def prepare(self, shot: Shot) -> Tuning:
+        """The shutter moves while the filter settles."""
+        if shot.nm is not None and shot.nm != self._target:
             self._target = None  # A failed move leaves the wavelength unknown.
-            self._tuning = self._filter.tune(nm)
-            self._target = nm
+            self._tuning = self._filter.tune(shot.nm)
+            self._target = shot.nm
+        self._set_light(shot.nm is not None)
         return self._tuning
 
     def wait_until(self, moment: float) -> None:

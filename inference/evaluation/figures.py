@@ -2,7 +2,6 @@
 
 import base64
 import io
-from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -56,8 +55,7 @@ def specimen_panels(case: Case, card: ModelCard) -> dict[str, str]:
     assert isinstance(card.features, Superpixels)
     capture = case.capture(np.array(card.wavelengths), card.scale)
     measured = capture.measure(card.features.weights(len(card.wavelengths)))
-    screening = card.tissue.screen(measured.spectra)
-    measured = replace(measured, reasons=screening.mark_unfamiliar(measured.reasons))
+    measured, screening = card.tissue.apply(measured)
     valid = thumbnail(measured.reasons) == 0
     first, second = (
         (255 * guide_image(image, valid).clip(0)).astype(np.uint8)

@@ -38,8 +38,10 @@ class Features(BaseModel, ABC):
         return False
 
     def weights(self, bands: int) -> Array:
-        """The weighted sums over the bands that it wants for each pixel, as (sums, bands)."""
-        return np.empty((0, bands))
+        """The weighted sums over the bands that it wants for each pixel, as (sums, bands).
+        The first is always the plain sum.
+        """
+        return np.ones((1, bands))
 
     @abstractmethod
     def examples(

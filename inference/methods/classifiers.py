@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.parser
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from acquisition.lazy import Array
 from acquisition.progress import Progress
 from inference.methods.base import Trained, TrainingSet, pooled
 
 NEAREST_DISTANCE = 1e-12
+MERGED_CELL = 0.1
 
 
 def on_rows(
@@ -40,7 +41,11 @@ def rbf_svm(x: Array, y: Array, gamma: float | None = None) -> Trained:
 
     mean, spread = _standard_scale(x)
     gamma = gamma or 1 / x.shape[1]
-    svm = SVC(gamma=gamma, class_weight="balanced", cache_size=500).fit((x - mean) / spread, y)
+    z, weights = (x - mean) / spread, (len(y) / (2 * np.bincount(y)))[y]
+    is_merged = x.shape[1] <= 2
+    if is_merged:
+        z, y, weights = _merged(z, y, weights)
+    svm = SVC(gamma=gamma, cache_size=500).fit(z, y, weights)
     vectors = svm.support_vectors_
     # -gamma |z - v|^2 as one product, of (z, |z|^2, 1) with (2 gamma v, -gamma, -gamma |v|^2).
     exponents = gamma * np.vstack(
@@ -49,18 +54,22 @@ def rbf_svm(x: Array, y: Array, gamma: float | None = None) -> Trained:
     graph = _graph(
         x.shape[1],
         """
-        centered = Sub(features, mean)
+        given = CastLike(features, mean)
+        centered = Sub(given, mean)
         z = Div(centered, spread)
         norm = ReduceSumSquare<axes = [1]>(z)
         one = GreaterOrEqual(norm, zero)
-        ones = Cast<to = 1>(one)
+        ones = CastLike(one, mean)
         extended = Concat<axis = 1>(z, norm, ones)
         exponent = MatMul(extended, exponents)
         kernel = Exp(exponent)
         weighted = MatMul(kernel, alphas)
         margin = Add(weighted, bias)
-        score = Sigmoid(margin)
+        rounded = CastLike(margin, features)
+        score = Sigmoid(rounded)
         """,
+        # Merged rows have large weights, which cancel past what float32 can hold.
+        np.float64 if is_merged else np.float32,
         mean=mean,
         spread=spread,
         zero=0.0,
@@ -173,6 +182,17 @@ def gini_tree(x: Array, y: Array, splits: int) -> Trained:
     return Trained(graph, lambda rows: model.predict_proba(rows)[:, 1])
 
 
+def _merged(z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Rows of one class in one cell of a fine grid become their mean, with their joint weight.
+
+    The kernel is ten cells wide, so the SVM is all but the same, from far fewer rows.
+    """
+    cells = np.column_stack([np.floor(z / MERGED_CELL), y])
+    keys, cell = np.unique(cells, axis=0, return_inverse=True)
+    means = np.column_stack([np.bincount(cell, column) for column in z.T])
+    return means / np.bincount(cell)[:, None], keys[:, -1].astype(int), np.bincount(cell, weights)
+
+
 def _standard_scale(x: Array) -> tuple[Array, Array]:
     spread = x.std(axis=0)
     return x.mean(axis=0), np.where(spread > 1e-9, spread, 1)
@@ -196,14 +216,16 @@ def _linear(model: Any, x: Array, y: Array) -> Trained:
     return Trained(graph, lambda rows: model.predict_proba((rows - mean) / spread)[:, 1])
 
 
-def _graph(width: int, body: str, **constants: ArrayLike) -> onnx.ModelProto:
+def _graph(
+    width: int, body: str, real: DTypeLike = np.float32, **constants: ArrayLike
+) -> onnx.ModelProto:
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
         classifier (float[rows, {width}] features) => (float[rows] score) {{ {body} }}"""
     )
     for name, constant in constants.items():
         values = np.asarray(constant)
-        values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+        values = values.astype(real if values.dtype.kind == "f" else np.int64)
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     onnx.checker.check_model(model)
     return model

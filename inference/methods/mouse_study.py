@@ -20,7 +20,7 @@ def superpixel_svm(settings: Settings) -> Recipe:
         lambda spectra: Superpixels(
             basis=Basis.fit(spectra), per_cube=settings.as_published, count=settings.superpixels
         ),
-        most_examples=20_000,
+        most_examples=100_000,
     )
 
 
@@ -28,7 +28,7 @@ def pca_svm(settings: Settings) -> Recipe:
     return _recipe(
         settings,
         lambda spectra: PixelComponents(basis=Basis.fit(spectra), per_cube=settings.as_published),
-        most_examples=5_000,
+        most_examples=20_000,
     )
 
 

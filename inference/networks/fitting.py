@@ -5,7 +5,8 @@ import logging
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,18 @@ def seeded(build: Callable[[], nn.Module], seed: int) -> nn.Module:
         torch.manual_seed(seed)
         network = build()
     return network.to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """torch's threads spin while they wait, so they crawl when other work shares the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else before)
+    try:
+        yield
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            torch.set_num_threads(before)
 
 
 def on_device(network: nn.Module, values: Array) -> Tensor:

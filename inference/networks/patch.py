@@ -1,6 +1,7 @@
 """The patient study's CNN: a spectrum folded into a square, then nine layers."""
 
 import math
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -79,8 +80,10 @@ def train(
 
     steps = settings.steps or plan["steps"]
     checkpoint = fitting.checkpoint_path(settings, x, y)
-    fitting.optimize(
-        network, optimizer, loss, steps, settings.seed, checkpoint, progress, not published
-    )
+    is_one_of_many_folds = threading.current_thread() is not threading.main_thread()
+    with fitting.one_thread(is_one_of_many_folds):
+        fitting.optimize(
+            network, optimizer, loss, steps, settings.seed, checkpoint, progress, not published
+        )
     graph = fitting.export(network, x[[0, 1, 0]], {0: "rows"})
     return Trained(graph, fitting.predictor(network), (*notes, f"Trained for {steps:,} steps."))

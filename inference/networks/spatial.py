@@ -75,6 +75,7 @@ def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trai
     optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
     data = [values for _, examples in training for values in (examples.x, examples.y)]
     checkpoint = fitting.checkpoint_path(settings, *data)
-    fitting.optimize(network, optimizer, loss, steps, settings.seed, checkpoint, progress)
+    with fitting.one_thread():  # The network is too small to gain from more.
+        fitting.optimize(network, optimizer, loss, steps, settings.seed, checkpoint, progress)
     graph = fitting.export(network, np.ones((1, channels, 9, 11), "f4"), {2: "rows", 3: "cols"})
     return Trained(graph, fitting.predictor(network), (f"Trained for {steps:,} steps.",))

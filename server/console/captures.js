@@ -62,10 +62,12 @@ function describe() {
   for (const button of all("[data-result]")) button.disabled = !result;
   for (const part of all("[data-needs-cube]")) part.hidden = !isWhole;
   $("band-control").hidden = !isWhole || chosen("layer") !== "band";
+  $("empty").textContent = "Capture a specimen, or drop a cube file here.";
   if (!capture) return;
   const nm = wavelengthsOf(capture);
   $("title").textContent = titleOf(capture);
   $("subtitle").textContent = `${timeOf(capture)} · ${nm.length} bands, ${nm[0]}–${nm.at(-1)} nm`;
+  $("empty").textContent = isWhole ? "" : "A partial capture has no picture. Its frames are kept.";
   $("failure").hidden = isWhole;
   $("failure").textContent = `Partial capture, ${capture.state}. ${capture.reason ?? ""}`;
   $("verdict").replaceChildren(...capture.verdict.map(({ check, level, message }) => {
@@ -83,7 +85,7 @@ function figures() {
     ["Tumor", percent(result.tumor_share) + area],
     ["Normal", percent(result.normal_share)],
     ["Not assessed", percent(result.not_assessed_share)],
-    ...Object.entries(result.not_assessed_reasons).map(([why, share]) => [`\u2003${why}`, percent(share)]),
+    ...Object.entries(result.not_assessed_reasons).map(([why, share]) => [`– ${why}`, percent(share)]),
     ["Tumor regions", result.regions.length],
     ["Model", result.model.method + (result.model.adapted_to_patient ? ", adapted to patient" : "")],
   ];

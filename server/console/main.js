@@ -72,7 +72,7 @@ try {
   await listModels();
   const [{ has_rig: hasRig }, [newest]] = await Promise.all([call("GET", "/service"), listCaptures()]);
   for (const part of all("[data-needs-rig]")) part.hidden = !hasRig;
-  if (!hasRig) $("empty").textContent = "This service has no rig. Drop a cube file here.";
+  if (!hasRig) $("rig-name").textContent = "No rig: this service classifies files.";
   if (newest && newest.state !== "running") await openCapture(newest.id);
   if (hasRig) await watchRig();
 } catch (error) {

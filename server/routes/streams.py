@@ -4,7 +4,6 @@ import secrets
 import time
 from typing import Annotated
 
-import anyio
 from fastapi import APIRouter, Path, Request, Response
 
 from acquisition.files import read_cube
@@ -65,8 +64,7 @@ async def push_frame(
     """Add the frame at one wavelength: a (rows, cols) array in .npy format."""
     stream, path = _find(service, stream_id).stream, scratch / "frame.npy"
     with storage_errors(path), path.open("wb") as file:
-        async for batch in service.spool.batches(request):
-            await anyio.to_thread.run_sync(file.writelines, batch)
+        await service.spool.feed(request, file.writelines)
     await service.work(lambda: stream.push(nm, read_cube(path, [nm]).data[0]))
     return await get_stream(service, stream_id)
 

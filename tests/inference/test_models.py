@@ -44,7 +44,7 @@ def test_every_method_saves_streams_and_finds_tumor(
         result.mask, np.where(np.isnan(result.score), 2, result.score >= model.threshold)
     )
     assert np.nanmean(result.score[scene.truth == 1]) > np.nanmean(result.score[scene.truth == 0])
-    assert np.mean(result.mask[scene.truth == 2] == 2) > 0.85
+    assert np.mean(result.mask[scene.truth == 2] == 2) > 0.995
 
     stream = streamed(model, *cubes, random.permutation(31))
     assert stream.peek().provisional

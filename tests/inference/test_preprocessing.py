@@ -8,6 +8,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage, stats
 from skimage import measure, segmentation
 from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import hypersweep as hs
 from acquisition import lazy
@@ -16,6 +19,7 @@ from inference.capture import Capture
 from inference.decision import Decision
 from inference.features.components import Basis
 from inference.features.median_blocks import MedianBlocks, glare_cut
+from inference.methods.classifiers import rbf_svm
 from inference.refinement import refine
 from inference.regions import find_regions
 from inference.slic import guide_image, slic
@@ -54,7 +58,7 @@ def test_curvature_correction_components_and_superpixel_means(unseen, model):
     np.testing.assert_allclose(basis.axes, pca.components_, atol=1e-3)
 
     features = model.card.features.model_copy(update={"basis": basis})
-    measured, screening = model.screen(
+    measured, screening = model.card.tissue.apply(
         Capture.of(*unseen[:3], WAVELENGTHS).measure(basis.weights())
     )
     valid = measured.reasons == 0
@@ -154,7 +158,7 @@ def test_superpixels_are_connected_on_any_image(shape, count):
 
 
 def test_superpixels_follow_edges_as_well_as_scikit_image_does_despite_glare(unseen, model):
-    measured, screening = model.screen(model.measure(*unseen[:3]))
+    measured, screening = model.card.tissue.apply(model.measure(*unseen[:3]))
     image, valid = model.card.features.images(measured, screening)[0], measured.reasons == 0
     image[50, 70] = 1e6
     theirs = [
@@ -166,3 +170,10 @@ def test_superpixels_follow_edges_as_well_as_scikit_image_does_despite_glare(uns
     ]
     ours = quality(slic(image, valid, 100).image(), unseen[3].truth)
     assert (np.array(ours[:2]) > np.max(theirs, axis=0)[:2] - 0.01).all()
+
+
+def test_merging_near_examples_leaves_the_svm_as_it_was(random):
+    y = (random.random(6000) < 0.2).astype(np.uint8)
+    x = random.normal(size=(6000, 2)) + y[:, None] * [1.5, 0.5]
+    plain = make_pipeline(StandardScaler(), SVC(class_weight="balanced")).fit(x, y)
+    assert np.mean((rbf_svm(x, y).predict(x) >= 0.5) == plain.predict(x)) > 0.997
