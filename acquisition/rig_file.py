@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -23,7 +23,6 @@ class RigSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    version: Literal[1] = 1
     data: Path = Path("hypersweep-data")
     pixel_size_mm: float | None = Field(None, gt=0)
     tile: Path | None = None
@@ -61,10 +60,9 @@ def read_rig_file(path: Path) -> RigFile:
                 f"It is not valid TOML: {error}. Put text in straight quotes, Windows paths in "
                 "single quotes, and write numbers with a decimal point."
             ) from None
-        if content.get("version", 1) != 1:
+        if str(version := content.pop("version", 1)).strip() != "1":
             raise InputError(
-                f"It has version {content['version']!r}, and this release reads version 1. "
-                "Upgrade hypersweep."
+                f"It has version {version!r}, and this release reads version 1. Upgrade hypersweep."
             )
         if lacking := [kind for kind in REQUIRED_KINDS if kind not in content]:
             raise InputError(f"It has no [{lacking[0]}] table. Add one that names its driver.")

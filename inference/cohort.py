@@ -201,12 +201,12 @@ class _Check:
 
     def _patient_problems(self, number: int, case: Case) -> list[str]:
         """Two spellings of one patient would put that patient on both sides of a split."""
-        key = " ".join(case.patient.casefold().split())
+        key = "".join(filter(str.isprintable, "".join(case.patient.casefold().split())))
         first, earlier = self._patients.setdefault(key.lstrip("0"), (number, case))
         where = f"{self._unit} {first}"
         if earlier.patient != case.patient:
             return [
-                f"Patient '{case.patient}' is '{earlier.patient}' in {where}. Spell them alike."
+                f"Patient {case.patient!r} is {earlier.patient!r} in {where}. Spell them alike."
             ]
         if earlier.group != case.group:
             return [f"This patient's group is '{earlier.group}' in {where}. Give one group."]

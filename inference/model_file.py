@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError, Message
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, model_validator
 
@@ -15,6 +17,13 @@ from inference.capture import Scale
 from inference.decision import Decision
 from inference.features import AnyFeatures
 from inference.tissue import TissueModel
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, TensorProto
+else:
+    # The schema alone: importing the onnx package would add 0.4 s to every command.
+    _schema = run_path(str(Path(find_spec("onnx").origin).with_name("onnx_ml_pb2.py")))
+    ModelProto, TensorProto = _schema["ModelProto"], _schema["TensorProto"]
 
 FORMAT_VERSION = 1
 METADATA_KEY = "hypersweep"
@@ -52,29 +61,29 @@ class ModelCard(BaseModel):
         return self
 
 
-def serialize(graph: onnx.ModelProto, card: ModelCard) -> bytes:
-    described = onnx.ModelProto()
-    described.CopyFrom(graph)
+def serialize(graph: ModelProto, card: ModelCard) -> bytes:
+    described = ModelProto.FromString(graph.SerializeToString())
     described.producer_name = "hypersweep"
     described.doc_string = "For research only; not a medical device."
     if card.simulated:
         described.doc_string += f" Trained on {SIMULATED_NOTICE}."
-    onnx.helper.set_model_props(described, {METADATA_KEY: card.model_dump_json()})
+    del described.metadata_props[:]
+    described.metadata_props.add(key=METADATA_KEY, value=card.model_dump_json())
     return bytes(described.SerializeToString())
 
 
-def parse(content: bytes) -> tuple[onnx.ModelProto, ModelCard]:
+def parse(content: bytes) -> tuple[ModelProto, ModelCard]:
     if content[:1] == b"\x80" or content[:2] == b"PK":
         raise InputError(
             "It is a pickle or a PyTorch checkpoint, which could run code. "
             "Give an ONNX file from `hypersweep train`."
         )
     try:
-        graph = onnx.load_model_from_string(content)
+        graph = ModelProto.FromString(content)
     except DecodeError:
         raise InputError("It is not an ONNX file, or it is cut off. Copy it again.") from None
     for tensor in _tensors(graph):
-        if tensor.data_location == onnx.TensorProto.EXTERNAL or tensor.external_data:
+        if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
             raise InputError(
                 "It points to weights in other files, which are never opened. "
                 "Give a self-contained model from `hypersweep train`."
@@ -97,9 +106,9 @@ def parse(content: bytes) -> tuple[onnx.ModelProto, ModelCard]:
         raise InputError(f"Its metadata is damaged ({explain(error)}). Train it again.") from None
 
 
-def _tensors(message: Any) -> Iterator[onnx.TensorProto]:
+def _tensors(message: Any) -> Iterator[TensorProto]:
     """Every tensor at any depth: in subgraphs, functions, attributes and sparse tensors."""
-    if isinstance(message, onnx.TensorProto):
+    if message.DESCRIPTOR is TensorProto.DESCRIPTOR:
         yield message
         return
     for field, value in message.ListFields():

@@ -11,7 +11,7 @@ from inference.regions import Runs, find_regions, touching_runs
 COMPACTNESS = 0.04
 ITERATIONS = 10
 # Centers are placed on a thinned image with this many samples across a superpixel.
-SAMPLES_ACROSS = 9
+SAMPLES_ACROSS = 6
 SMALLEST_FRAGMENT = 0.1
 # Superpixels at least this wide get their outlines from every second pixel.
 HALVED_FROM = 24

@@ -5,6 +5,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from acquisition.compiled import cores
 from acquisition.errors import InputError
 from acquisition.progress import Progress
@@ -21,6 +23,8 @@ class Workers(ExitStack):
         self._scheduler, self._progress = scheduler, progress
 
     def __enter__(self) -> Self:
+        # The cores are taken by whole tasks; BLAS's own threads would only spin against them.
+        self.enter_context(threadpool_limits(1, "blas"))
         self._executor = (
             self._connect(self._scheduler) if self._scheduler else ThreadPoolExecutor(cores())
         )

@@ -1,5 +1,8 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import atexit
+import gc
+import io
 import signal
 import sys
 from typing import Annotated
@@ -51,6 +54,11 @@ def _options(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage; searching them took a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every console can show every name.
     # Being terminated then closes the shutter and keeps the frames, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

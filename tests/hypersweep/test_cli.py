@@ -42,7 +42,13 @@ def test_help_imports_nothing_heavy_and_serving_needs_no_training_library(traine
     }
     trained("live").save(tmp_path / "live.onnx")
     code = "import server.app, hypersweep as hs; hs.open_rig; hs.load_model('live.onnx').warm_up()"
-    assert not imported_by(code, tmp_path) & {"torch", "sklearn", "matplotlib", "simulators"}
+    assert not imported_by(code, tmp_path) & {
+        "onnx",
+        "torch",
+        "sklearn",
+        "matplotlib",
+        "simulators",
+    }
 
 
 def test_every_public_name_resolves():
