@@ -94,6 +94,6 @@ def _storage(rig_file: RigFile) -> Iterator[Finding]:
         newest = store.newest(role)
         hours = age(newest).total_seconds() / 3600 if newest else None
         if hours is not None and hours <= rig_file.settings.reference_hours:
-            yield finding(role, "good", f"{hours * 60:.0f} minutes old.")
+            yield finding(role, "good", f"Taken {hours * 60:.0f} min ago.")
         else:
             yield finding(role, "warning", f"None is fresh. Run `hypersweep capture {role}`.")

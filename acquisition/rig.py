@@ -119,12 +119,15 @@ class Rig:
     def describe(self) -> CubeInfo:
         """What every capture of this rig has in common."""
         camera, identities = self.devices.camera.profile, self.devices.identities
+        # References are no good once any of these has changed.
+        settings = {kind: str(identities[kind]) for kind in ("filter", "camera")} | camera.settings
+        settings["sensor"] = f"{camera.shape[0]} x {camera.shape[1]}"
+        settings["pixel size"] = f"{self.settings.pixel_size_mm or 'unknown'} mm"
         return CubeInfo(
             simulated=self.simulated,
             pixel_size_mm=self.settings.pixel_size_mm,
             saturation=camera.saturation,
-            settings={kind: str(identities[kind]) for kind in ("filter", "camera")}
-            | camera.settings,
+            settings=settings,
         )
 
     def prepare(self, request: SweepRequest, model: StreamingModel | None = None) -> Sweep:

@@ -143,7 +143,10 @@ class Client:
 
     def download_cube(self, capture_id: str, path: StrPath, calibrated: bool = True) -> Cube:
         """Save it as .npz or .ome.tif, by the suffix, and open it."""
-        wanted = "npz" if Path(path).suffix.lower() == ".npz" else "ome.tif"
+        if not (wanted := {".npz": "npz", ".tif": "ome.tif"}.get(Path(path).suffix.lower())):
+            raise InputError(
+                f"{path} must end in .npz or .ome.tif; hs.write_cube converts from those."
+            )
         self._download(f"/captures/{capture_id}/cube", path, format=wanted, calibrated=calibrated)
         return read_cube(path)
 
@@ -262,8 +265,9 @@ class Client:
             parts: list[Any] = [
                 (name, (file.name, held.enter_context(file.open("rb")))) for name, file in listed
             ]
-            # httpx sends a form as multipart only if it has a part.
-            for name, value in (fields or {"wavelengths": ""} if not parts else fields).items():
+            # httpx sends a form as multipart only if it has a part, so one is always there.
+            texts = {name: value for name, value in fields.items() if value is not None}
+            for name, value in (texts if texts or parts else {"wavelengths": ""}).items():
                 text = (
                     value
                     if isinstance(value, str)
@@ -310,7 +314,8 @@ def _with_references(cubes: Mapping[str, CubeSource | None]) -> dict[str, CubeSo
     """A stored capture's references go with it, as the service cannot look beside it."""
     given = {name: source for name, source in cubes.items() if source is not None}
     for name, source in given.items():
-        if not isinstance(source, Cube) and Path(source).suffix.lower() == ".zarr":
+        is_path = isinstance(source, str | os.PathLike)
+        if not isinstance(source, Cube) and (not is_path or Path(source).suffix.lower() == ".zarr"):
             given[name] = read_cube(source)
     return {**getattr(given.get("cube"), "references", {}), **given}
 

@@ -60,12 +60,15 @@ def run_demo(
         (scratch / "rig.toml").write_text(simulated.rig_file(reference_frames=2))
         rig = held.enter_context(open_rig(scratch / "rig.toml", data))
         with showing_progress() as progress:
-            model = _train(
-                method or (DEFAULT_METHOD if has_torch() else "superpixel-svm"), progress
-            )
+            is_fallback = method is None and not has_torch()
+            model = _train("logistic" if is_fallback else method or DEFAULT_METHOD, progress)
             model.save(output / "model.onnx")
             simulated.bench.warm_up()
-            _sweep(rig, simulated, model, subject, output, progress)
+            roles: tuple[Role, ...] = ("white", "dark")
+            for role in roles:
+                rig.capture(role, model=model, progress=progress)
+            used = _adapted(rig, model, subject, progress) if is_fallback else model
+            _sweep(rig, simulated, used, subject, output, progress)
         if listener:
             token = service_token(data)
             server = make_server(create_app(Settings(data, token), rig, model))
@@ -93,12 +96,19 @@ def _train(method: str, progress: Progress) -> Model:
     return train(cases, method, labels="tumor=1,normal=0", progress=progress)
 
 
+def _adapted(rig: Rig, model: Model, subject: str, progress: Progress) -> Model:
+    print(
+        f"The default method, {DEFAULT_METHOD}, needs the 'train' extra. The {model.method} method "
+        "is weak on a new patient,\nso it is first adapted to a normal specimen of theirs."
+    )
+    return model.for_patient(
+        rig.capture(subject=subject, specimen="normal", progress=progress).cube
+    )
+
+
 def _sweep(
     rig: Rig, simulated: SimulatedRig, model: Model, subject: str, output: Path, progress: Progress
 ) -> None:
-    roles: tuple[Role, ...] = ("white", "dark")
-    for role in roles:
-        rig.capture(role, model=model, progress=progress)
     captured = rig.capture(
         "raw", model=model, progress=progress, subject=subject, specimen="interface"
     )
@@ -106,9 +116,10 @@ def _sweep(
     progress("Writing files", 0, 1)
     Archive(rig.store.folder.parent).add_result(captured.record.id, result)
     write_result(result, render.color(captured.cube), output)
-    write_mask(truth, output / "truth.png", simulated=True)
+    write_mask(truth, output / "truth.png", simulated=True, is_truth=True)
     write_cube(calibrate(captured.cube, lazy=True), output / "cube.npz", overwrite=True)
     found, real = result.mask == TUMOR, truth == TUMOR
     dice = 2 * np.sum(found & real) / (found.sum() + real.sum())
     print(f"A new patient, classified by {model.method}: {describe(result)}")
+    print("The black plate around the specimen is what is unlike the training tissue.")
     print(f"Dice against the simulator's truth: {dice:.3f}\nOverlay: {output / 'overlay.png'}")

@@ -104,6 +104,8 @@ def open_cohort(
         cases, problems = dict(enumerate(source, 1)), {}
     check = _Check(range_nm, unit)
     for number, case in cases.items():
+        if not isinstance(case, Case):
+            raise InputError("A cohort is the path of a CSV, or a list of hs.Case.")
         name = case.name or (f"case {number}" if isinstance(case.cube, Cube) else str(case.cube))
         cases[number] = replace(
             case, patient=str(case.patient), name=name, opening=opening, labels=coding

@@ -115,7 +115,7 @@ class Model:
             if np.shape(region) != capture.frame_shape:
                 raise InputError(
                     f"The normal region has shape {np.shape(region)}, but the cube's frames are "
-                    f"{capture.frame_shape}. Mark it on this cube."
+                    f"{capture.frame_shape}. Give a boolean array of that shape."
                 )
             chosen &= block_counts(np.asarray(region) == 0) == 0
         if chosen.sum() < LEAST_NORMAL_BLOCKS:

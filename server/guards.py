@@ -56,7 +56,8 @@ class Guards:
 
         refusal = self._refusal(path, headers)
         declared = headers.get("content-length", "")
-        if refusal is None and declared.isdecimal() and int(declared) > limit:
+        is_endpoint = path.startswith("/v1/")
+        if refusal is None and declared.isdecimal() and is_endpoint and int(declared) > limit:
             refusal = problem(413, too_large)
         return await (refusal or self._app)(scope, counting, with_headers)
 
@@ -79,6 +80,7 @@ class Guards:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         matches = secrets.compare_digest(token.strip().encode(), self._settings.token.encode())
         if scheme.lower() != "bearer" or not matches:
-            detail = "Send the header 'Authorization: Bearer TOKEN'; `hypersweep token` prints it."
+            detail = "The token is wrong" if token else "Send 'Authorization: Bearer TOKEN'"
+            detail += "; `hypersweep token` prints it."
             return problem(401, detail, {"WWW-Authenticate": "Bearer"})
         return None

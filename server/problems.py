@@ -57,6 +57,8 @@ def handle_errors(app: FastAPI) -> None:
             return problem(error.status_code, error.detail, error.headers)
         if isinstance(error, RequestValidationError):
             fields = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10]]
+            if isinstance(error.body, bytes):
+                fields = ["Send JSON with the header 'Content-Type: application/json'."]
             return problem(422, "; ".join(fields))
         if isinstance(error, ClientDisconnect):
             return problem(400, "The upload was cut off.")

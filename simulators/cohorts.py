@@ -80,7 +80,7 @@ def write_cohort(
                         draft.with_name(f"{stem}-gfp.png"), pnginfo=png_text(True)
                     )
                     truth = label_gfp(glow)
-                write_mask(truth, draft, simulated=True)
+                write_mask(truth, draft, simulated=True, is_truth=True)
             group = cancer if preset.has_groups else ""
             rows.append([name, f"{stem}.hdr", "white.hdr", "dark.hdr", f"{stem}-mask.png", group])
     with publishing(folder / "cohort.csv") as draft, draft.open("w", newline="") as file:

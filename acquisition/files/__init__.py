@@ -71,6 +71,8 @@ def read_cube(
     `variable` picks an array in a MATLAB or .npz file. `like` is the capture that a reference
     belongs to, and lends it wavelengths. `partial` opens the finished bands of a broken sweep.
     """
+    if not isinstance(path, str | PathLike):
+        raise InputError("Give a path, or for an array a Cube: hs.Cube(data, wavelengths).")
     path = Path(path)
     options = read_options(wavelengths, axes, variable, partial)
     if like is not None:
@@ -126,6 +128,8 @@ def open_stored(path: Path, options: ReadOptions) -> tuple[Format, Stored]:
 
 def write_cube(cube: Cube, path: StrPath, *, overwrite: bool = False) -> None:
     """Write a cube in the format that the suffix names. It appears whole or not at all."""
+    if not isinstance(cube, Cube):
+        raise InputError("Give a Cube and then a path: hs.write_cube(hs.Cube(data, nm), path).")
     path = Path(path)
     found = check_writable(path, overwrite)
     with publishing(path) as draft:
@@ -193,6 +197,8 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from None
     except FileNotFoundError:
         raise InputError(f"{path}: There is no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: It is a folder. Name the file in it.") from None
     except PermissionError:
         raise InputError(f"{path}: You may not read it. Check its permissions.") from None
     except MemoryError:

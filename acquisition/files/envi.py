@@ -49,7 +49,7 @@ def find_data(header: Path) -> Path:
     if not found:
         raise InputError(
             f"No data file lies beside the header. Put {header.stem} with no suffix, or with "
-            f"one of {', '.join(DATA_SUFFIXES[1:])}, in the same folder."
+            f"one of {', '.join(DATA_SUFFIXES[1:])}, in the same folder or upload."
         )
     if len(found) > 1:
         names = " and ".join(file.name for file in found)

@@ -21,6 +21,7 @@ NORMAL, TUMOR, NOT_ASSESSED = 0, 1, 2
 PALETTE = ((0, 114, 178), (230, 159, 0), (128, 128, 128))
 CODING_KEY = "hypersweep mask"
 CODING = "version 1: 0 normal, 1 tumor, 2 not assessed"
+ORIGIN_KEY = "hypersweep origin"
 USUAL_TRUE_VALUES = {1, 255, 65535}
 EXAMPLE = "--labels tumor=2,normal=1+3"
 
@@ -87,9 +88,10 @@ def read_region(path: Path, shape: tuple[int, int]) -> Array:
     return np.asarray(truth.mask == (NORMAL if truth.has_classes else TUMOR))
 
 
-def is_our_mask(path: Path) -> bool:
+def is_prediction(path: Path) -> bool:
+    """Whether a model made this mask, so that it can be made again."""
     with naming(path), open_image(path) as image:
-        return CODING_KEY in image.info
+        return image.info.get(ORIGIN_KEY) == "model"
 
 
 def decode(values: Array, labels: Labels | None) -> Truth:
@@ -111,13 +113,18 @@ def decode(values: Array, labels: Labels | None) -> Truth:
 
 
 def write_mask(
-    mask: Array, target: Path | IO[bytes], simulated: bool, provisional: bool = False
+    mask: Array,
+    target: Path | IO[bytes],
+    simulated: bool,
+    provisional: bool = False,
+    is_truth: bool = False,
 ) -> None:
     """A paletted PNG whose indices are the mask's values, and which says so."""
     image = Image.fromarray(mask)
     image.putpalette([level for color in PALETTE for level in color])
     text = png_text(simulated, provisional)
     text.add_text(CODING_KEY, CODING)
+    text.add_text(ORIGIN_KEY, "ground truth" if is_truth else "model")
     image.save(target, "PNG", pnginfo=text, compress_level=1)
 
 

@@ -108,11 +108,11 @@ def _cube_facts(
         "shape": f"{bands} bands, {rows} rows, {cols} columns",
         "type": stored.data.dtype,
         "wavelengths": f"unknown. {stored.why_no_wavelengths}." if nm is None else _span(nm),
+        **details.settings,
         "kind": details.kind or "not stated",
         "pixel size": f"{details.pixel_size_mm:g} mm" if details.pixel_size_mm else "unknown",
         "exposure": exposures and f"{min(exposures):g} to {max(exposures):g} ms",
         **details.model_dump(include={"saturation", "subject", "specimen"}),
-        **details.settings,
         **{role: reference.name for role, reference in stored.references.items()},
         **stored.notes,
     }

@@ -51,10 +51,10 @@ def classify(
     is_mask = output.suffix.lower() == ".png"
     if is_mask and len(cubes) > 1:
         raise InputError("One .png cannot hold several masks. Give a folder as the output.")
-    if not is_mask and (
-        output.is_file() or output.suffix.lower() in (".tif", ".npy", ".jpg", ".json")
-    ):
-        raise InputError(f"{output} is neither a .png nor a folder. Give one of those.")
+    if is_mask:
+        check_mask_output(output)
+    else:
+        options.check_output(output)
     options.protect_inputs(output, *cubes, white, dark, normal_mask)
     loaded = load_model(model)
     if normal_mask and not normal and len(cubes) > 1:
@@ -73,14 +73,16 @@ def label(
     image: Annotated[Path, Argument(help="A GFP fluorescence image of the cube's field.")],
     output: Annotated[Path, Option("--output", "-o", help="The mask, a .png.")],
     threshold: Annotated[float | None, Option(help="Tumor is above this. [default: Otsu]")] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Make a ground-truth mask from a fluorescence image."""
     from inference.gfp import label_fluorescence, read_fluorescence
 
     options.protect_inputs(output, image)
+    check_mask_output(output, overwrite)
     pixels, simulated = read_fluorescence(image)
     mask, used = label_fluorescence(pixels, threshold)
-    save_mask(mask, output, simulated)
+    save_mask(mask, output, simulated, is_truth=True)
     mark = " (SIMULATED DATA)" * simulated
     print(f"Wrote {output}: {mask.mean():.1%} tumor, above {used:g}{mark}. Check it by eye.")
 
@@ -100,17 +102,22 @@ def adapted(
     return model.for_patient(*inputs, region=region, line_scan=opening.line_scan)
 
 
-def save_mask(mask: "Array", output: Path, simulated: bool) -> None:
+def check_mask_output(output: Path, overwrite: bool = False) -> None:
+    """Only a model's mask is replaced: anything else may be somebody's work."""
     from acquisition.errors import InputError
-    from acquisition.files.masks import is_our_mask, write_mask
+    from acquisition.files.masks import is_prediction
+
+    options.check_output(output, ".png")
+    if not overwrite and output.exists() and output.stat().st_size and not is_prediction(output):
+        raise InputError(f"{output} exists and may be ground truth. Choose another name.")
+
+
+def save_mask(mask: "Array", output: Path, simulated: bool, is_truth: bool = False) -> None:
+    from acquisition.files.masks import write_mask
     from acquisition.files.publish import publishing
 
-    if output.suffix.lower() != ".png":
-        raise InputError(f"{output} must end in .png.")
-    if output.exists() and output.stat().st_size and not is_our_mask(output):
-        raise InputError(f"{output} exists and is not a hypersweep mask. Choose another name.")
     with publishing(output) as draft:
-        write_mask(mask, draft, simulated)
+        write_mask(mask, draft, simulated, is_truth=is_truth)
 
 
 def describe(result: "Result") -> str:

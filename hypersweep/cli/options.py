@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Annotated
@@ -47,6 +48,21 @@ def parse_size(text: str | None, default: tuple[int, int]) -> tuple[int, int]:
     if min(rows, cols) < 16 or math.prod((rows, cols)) > 16_000_000:
         raise typer.BadParameter("give 16 pixels a side to 16 million in all", param_hint="--size")
     return rows, cols
+
+
+def check_output(output: Path, suffix: str | None = None) -> None:
+    """Refuse before long work what could not be written after it: a file, or else a folder."""
+    from acquisition.errors import InputError
+
+    if suffix and (output.suffix.lower() != suffix or output.is_dir()):
+        raise InputError(f"The output {output} must be a file whose name ends in {suffix}.")
+    if not suffix and output.suffix.lower() in (".tif", ".npy", ".jpg", ".json", ".csv", ".html"):
+        raise InputError(f"The output {output} must be a folder, which gets such files.")
+    nearest = next(
+        p for p in (output.parent if suffix else output, *output.absolute().parents) if p.exists()
+    )
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest} is not a folder that you may write in. Choose another output.")
 
 
 def protect_inputs(output: Path, *inputs: Path | None) -> None:

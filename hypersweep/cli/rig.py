@@ -77,6 +77,12 @@ def capture(
         raise InputError(
             "--output and --normal go with `capture raw --model`. Captures go to --data."
         )
+    if output and output.suffix.lower() == ".png":
+        masks.check_mask_output(output)
+    elif output:
+        options.check_output(output)
+        if output.exists() and any(output.iterdir()):
+            raise InputError(f"{output} is not empty. Choose a new folder for this result.")
     loaded = None
     if model:
         from inference.inputs import Opening

@@ -80,7 +80,7 @@ def demo(
     ),
     once: Annotated[bool, Option("--once", help="Write the files and exit; do not serve.")] = False,
     method: Annotated[
-        str | None, Option(help="[default: live, or superpixel-svm without PyTorch]")
+        str | None, Option(help="[default: live, or logistic without PyTorch]")
     ] = None,
     subject: Annotated[str, Option(help="Each ID is another simulated patient.")] = "demo",
     size: options.Size = None,

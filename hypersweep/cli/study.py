@@ -49,11 +49,9 @@ def train(
     line_scan: options.LineScan = False,
 ) -> None:
     """Train a model. An interrupted network resumes when the command is run again."""
-    from acquisition.errors import InputError
     from inference import training
 
-    if output.suffix.lower() != ".onnx":
-        raise InputError(f"{output} must end in .onnx.")
+    options.check_output(output, ".onnx")
     checkpoints = output.with_suffix(".checkpoints")
     with showing_progress() as progress:
         model = training.train(
@@ -113,6 +111,7 @@ def evaluate(
     from inference.evaluation.metrics import METRICS
     from inference.evaluation.results import mean_and_sd
 
+    options.check_output(output)
     with showing_progress() as progress:
         evaluation = validation.evaluate(
             cohort,

@@ -25,6 +25,16 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
+    try:
+        with _progress_display() as progress:
+            yield progress
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *getattr(interrupt, "__notes__", []), file=sys.stderr)
+        raise
+
+
+@contextmanager
+def _progress_display() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line per task, and one every few seconds."""
     if not sys.stderr.isatty():
         last_task, last_time = "", 0.0

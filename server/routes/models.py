@@ -19,12 +19,15 @@ def list_models(service: Shared) -> list[ModelEntry]:
 
 @router.post("/models", status_code=201, openapi_extra=form_schema(FILES, {}, ["model"]))
 async def upload_model(service: Admitted, scratch: Scratch, request: Request) -> ModelEntry:
-    """Check and keep a model. It is not used until it is chosen."""
+    """Check and keep a model. It becomes the active one only if there is none."""
     path = (await service.spool.receive(request, scratch, FILES, ())).required("model")
 
     def add() -> ModelEntry:
         with naming(path):
-            return service.library.entry(service.library.add(load_model(path)))
+            model_id = service.library.add(load_model(path))
+        if service.library.active is None:
+            service.library.choose(model_id)
+        return service.library.entry(model_id)
 
     return await service.work(add)
 

@@ -1,5 +1,6 @@
 import errno
 import threading
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -82,11 +83,16 @@ def test_what_cannot_work_is_refused_before_anything_moves(simulated, ready_rig,
     assert (simulated.bench.wavelength.target, ready_rig.store.ids()) == before
 
 
-def test_references_of_other_settings_or_an_older_white_are_not_used(ready_rig):
+def test_references_of_other_settings_or_an_older_white_are_not_used(ready_rig, monkeypatch):
     ready_rig.devices.camera.profile.settings["Gain"] = "2"
     with pytest.raises(hs.InputError, match="has Gain None, not 2"):
         ready_rig.capture()
     del ready_rig.devices.camera.profile.settings["Gain"]
+    with monkeypatch.context() as binned:
+        camera = ready_rig.devices.camera
+        binned.setattr(camera, "profile", replace(camera.profile, shape=(51, 69)))
+        with pytest.raises(hs.InputError, match="has sensor 103 x 139, not 51 x 69"):
+            ready_rig.capture()
     ready_rig.capture("white", range_nm=(450, 900), step_nm=15, exposure_ms=5)
     with pytest.raises(hs.InputError, match="dark reference was taken with other exposures"):
         ready_rig.capture()

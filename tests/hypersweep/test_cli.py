@@ -125,11 +125,13 @@ def test_a_batch_goes_on_past_a_bad_cube_and_resumes(files, model, unseen, tmp_p
 
 def test_no_command_writes_over_its_inputs_or_a_drawn_mask(files, tmp_path):
     Image.new("L", (3, 3)).save(tmp_path / "drawn.png")
+    cli("label", "drawn.png", "--threshold", 1, "-o", "truth.png", cwd=tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for command in (
         ["convert", "raw.hdr", "raw.dat", "--overwrite"],
         ["calibrate", "raw.img", *files[:4], "-o", "white.hdr", "--overwrite"],
         ["classify", "raw.hdr", *files, "-o", "drawn.png"],
+        ["classify", "raw.hdr", *files, "-o", "truth.png"],
     ):
         assert "another name" in cli(*command, ok=False, cwd=tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -157,3 +159,12 @@ def test_files_written_by_version_0_1_still_open():
         "camera",
         "stage",
     }
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path):
+    (tmp_path / "taken").touch()
+    for command in (
+        ["evaluate", "none.csv", "-o", "taken"],
+        ["train", "none.csv", "-o", "taken/a.onnx"],
+    ):
+        assert "taken is not a folder" in cli(*command, ok=False, cwd=tmp_path)
