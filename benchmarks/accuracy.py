@@ -1,7 +1,5 @@
 """`live` beside the studies' methods, on simulated patients that nothing was tuned on."""
 
-import time
-
 import numpy as np
 
 import hypersweep as hs
@@ -41,23 +39,19 @@ def early_agreement(trained, raw, white, dark):
 
 def accuracy():
     small, studio = Studio((208, 278), GRIDS[91]), Studio((260, 348), GRIDS[91])
-    models, seconds = {name: [] for name in MODELS}, {}
+    models = {name: [] for name in MODELS}
     for seeds in COHORTS:
         cases = small.cases(seeds)
         for name, (method, options) in MODELS.items():
-            started = time.perf_counter()
             models[name].append(hs.train(cases, method, labels=LABELS, **options))
-            seconds[name] = time.perf_counter() - started
     plain, adapted = ({name: [] for name in MODELS} for _ in range(2))
-    early, foreign, scored, adapting = [], {material: [] for material in MATERIALS}, [], []
+    early, foreign, scored = [], {material: [] for material in MATERIALS}, []
     for number, seed in enumerate(NEW_PATIENTS):
         specimens = [studio.capture(seed, specimen) for specimen in SPECIMENS]
         normal = studio.capture(seed, "normal", take=1)[:3]
         for name, trained in models.items():
             plain[name].append([errors(one, specimens) for one in trained])
-            started = time.perf_counter()
             own = trained[number % len(COHORTS)].for_patient(*normal)
-            adapting.append(time.perf_counter() - started)
             adapted[name].append(errors(own, specimens)[0])
         live = models["`live`"][number % len(COHORTS)]
         for *cubes, view in specimens:
@@ -77,7 +71,7 @@ def accuracy():
             f"{np.mean(adapted[name]):.1%}",
             f"{left_out.mean():.1%}",
         )
-        rows.append([name, *figures, f"{seconds[name]:.0f} s"])
+        rows.append([name, *figures])
     score, truth = np.concatenate(scored, axis=1)
     miscalibration = np.abs(
         np.bincount((score * 10).astype(int).clip(0, 9), score - truth)
@@ -93,7 +87,6 @@ def accuracy():
                     "Balanced error (each cohort)",
                     "With `for_patient`",
                     "Tissue not assessed",
-                    "Training",
                 ],
                 rows,
             ),
@@ -101,6 +94,5 @@ def accuracy():
             f"- Share of an unseen material that `live` leaves not assessed: {materials}.",
             f"- After a quarter of the bands its provisional mask agrees with the final one on {np.mean(early):.1%} of assessed pixels.",
             f"- Its scores are off the observed tumor rate by {miscalibration:.3f} on average, over ten bins.",
-            f"- `for_patient` took at most {max(adapting):.2f} s at this size.",
         ]
     )

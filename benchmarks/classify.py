@@ -1,5 +1,6 @@
 """Cube to mask, and last frame to mask, in memory."""
 
+import time
 from unittest import mock
 
 import numpy as np
@@ -55,7 +56,9 @@ def networks():
         in_float = hs.train(training_cases(91), "patch-cnn", labels=LABELS)
     rows = [["OpenCV and PyTorch patch CNN", ms(peer), "", "", "", ""]]
     for method in ("patch-cnn", "live"):
+        started = time.perf_counter()
         ours = model(method)
+        training_s = time.perf_counter() - started
         whole, last = best_ms(lambda m=ours: m.classify(*cubes), 3), last_frame_ms(ours, *cubes)
         same = method == "patch-cnn" and agreement(
             ours.classify(*cubes).mask, in_float.classify(*cubes).mask
@@ -77,7 +80,8 @@ def networks():
         "Peer / cube",
         "Peer / last frame",
     ]
-    return table([*header, "Labels equal to float"], rows)
+    adapting = best_ms(lambda: ours.for_patient(*cubes), 2)
+    return f"{table([*header, 'Labels equal to float'], rows)}\n\nTraining `live` on ten patients at 208 x 278 takes {training_s:.0f} s, and `for_patient` at full size takes {ms(adapting)}."
 
 
 def shapes():

@@ -1,7 +1,8 @@
 """A capture as a model sees it: calibrated, on the model's wavelengths, and summed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ Scale = Literal["reflectance", "arbitrary"]
 
 # Tissue that outshines the white tile by half is glare. Data in other units gets 16 bits.
 CEILINGS: dict[Scale, float] = {"reflectance": 1.5, "arbitrary": 65535.0}
+MOST_SUM_BYTES = 400 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +124,17 @@ class Capture:
             block = self.calibration.block(self._frames()[bands, rows], bands, rows)
             accumulator.add(block, bands, rows)
         return self.measured(accumulator)
+
+    def measure_each(self, weights: Sequence[Array]) -> Iterator[Measured]:
+        """`measure` for several sets of weights, in as few passes as memory allows."""
+        bytes_per_set = 4 * max(map(len, weights)) * self.frame_shape[0] * self.frame_shape[1]
+        per_pass = max(1, MOST_SUM_BYTES // bytes_per_set)
+        for first in range(0, len(weights), per_pass):
+            batch = weights[first : first + per_pass]
+            together = self.measure(np.vstack(batch))
+            for start, end in pairwise(accumulate(map(len, batch), initial=0)):
+                sums, scales = together.sums[:, start:end], together.scales[start:end]
+                yield replace(together, sums=sums, scales=scales)
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         return tiles(*self.calibration.cubes(self._frames()), row_multiple=BLOCK)

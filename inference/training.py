@@ -26,8 +26,6 @@ from inference.truth import block_labels
 from inference.workers import Workers
 
 SURVEYED_BLOCKS = 1000
-# How many per-pixel sums one pass over a cube may hold, in bytes.
-MOST_SUM_BYTES = 400 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,34 +146,21 @@ def extract(case: Case, wanted: Sequence[tuple[ModelCard, int]]) -> list[Example
     nothing fitted are computed once.
     """
     found: dict[int, Examples] = {}
-    by_grid: dict[tuple[float, ...], list[int]] = {}
-    for number, (card, _) in enumerate(wanted):
-        by_grid.setdefault(tuple(card.wavelengths), []).append(number)
-    for grid, numbers in by_grid.items():
+    for grid in dict.fromkeys(tuple(card.wavelengths) for card, _ in wanted):
+        numbers = [n for n, (card, _) in enumerate(wanted) if tuple(card.wavelengths) == grid]
         capture = case.capture(np.array(grid), wanted[0][0].scale)
         truth = case.truth(capture.frame_shape).mask
+        weights = [wanted[number][0].features.weights(len(grid)) for number in numbers]
         shared: dict[tuple[str, int], Examples] = {}
-        per_pass = max(1, MOST_SUM_BYTES // (truth.size * 4 * 3))
-        for start in range(0, len(numbers), per_pass):
-            batch = {
-                n: wanted[n][0].features.weights(len(grid))
-                for n in numbers[start : start + per_pass]
-            }
-            together = capture.measure(np.vstack(list(batch.values())))
-            ends = np.cumsum([len(weights) for weights in batch.values()])
-            for (number, weights), end in zip(batch.items(), ends, strict=True):
-                card, most = wanted[number]
-                key = (card.features.kind, most)
-                if key not in shared or card.features.is_fitted:
-                    own = slice(end - len(weights), end)
-                    measured = replace(
-                        together, sums=together.sums[:, own], scales=together.scales[own]
-                    )
-                    marked, screening = card.tissue.apply(measured)
-                    if not card.features.is_fitted:  # Shared, so no fold's screening may shape it.
-                        marked = replace(measured, reasons=measured.reasons.copy())
-                    shared[key] = card.features.examples(marked, screening, truth, most)
-                found[number] = shared[key]
+        for number, measured in zip(numbers, capture.measure_each(weights), strict=True):
+            card, most = wanted[number]
+            key = (card.features.kind, most)
+            if key not in shared or card.features.is_fitted:
+                marked, screening = card.tissue.apply(measured)
+                if not card.features.is_fitted:  # Shared, so no fold's screening may shape it.
+                    marked = replace(measured, reasons=measured.reasons.copy())
+                shared[key] = card.features.examples(marked, screening, truth, most)
+            found[number] = shared[key]
     return [found[number] for number in range(len(wanted))]
 
 

@@ -44,9 +44,7 @@ class Tally:
         if len(normal) and len(tumor):
             beaten = sum(np.searchsorted(normal, tumor, side).mean() for side in ("left", "right"))
             auc = float(beaten / (2 * len(normal)))
-            cuts = normal[((1 - ROC_POINTS) * (len(normal) - 1)).round().astype(int)]
-            roc = 1 - np.searchsorted(tumor, cuts, "right") / len(tumor)
-            roc[-1] = 1
+            roc = _roc(normal, tumor)
         missed = [
             _ratio(fn + lost_tumor, tp + fn + lost_tumor),
             _ratio(fp + lost_normal, tn + fp + lost_normal),
@@ -85,6 +83,19 @@ def spread(values: Sequence[float | None]) -> Spread:
     means = np.random.default_rng(0).choice(defined, (BOOTSTRAPS, len(defined))).mean(axis=1)
     low, high = np.quantile(means, (0.025, 0.975)).tolist()
     return Spread(len(defined), float(defined.mean()), float(defined.std(ddof=1)), low, high)
+
+
+def _roc(normal: Array, tumor: Array) -> Array:
+    """Sensitivity at `ROC_POINTS`, from sorted scores. Ties are a straight line, as in AUC."""
+    cuts = normal[((1 - ROC_POINTS) * (len(normal) - 1)).round().astype(int)]
+    false_share, true_share = (
+        np.sort(
+            1
+            - np.append(scores.searchsorted(cuts, "right"), scores.searchsorted(cuts)) / len(scores)
+        )
+        for scores in (normal, tumor)
+    )
+    return np.asarray(np.interp(ROC_POINTS, false_share, true_share))
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -12,7 +12,7 @@ from sklearn import metrics
 
 import hypersweep as hs
 from inference.evaluation import validation
-from inference.evaluation.metrics import spread
+from inference.evaluation.metrics import ROC_POINTS, Tally, spread
 from tests.helpers import LABELS, STUDIO, WAVELENGTHS
 
 
@@ -117,6 +117,14 @@ def test_the_report(cases, tmp_path):
 def test_the_random_split_is_called_optimistic_everywhere(cases, tmp_path):
     hs.evaluate(cases[:6], "lda", split="random", labels=LABELS, output=tmp_path)
     assert all("optimistic" in path.read_text("utf-8") for path in tmp_path.iterdir())
+
+
+def test_the_roc_curve_keeps_its_area_when_scores_tie(random):
+    tally = Tally()
+    for label in (0, 1):
+        tally.scores[label].append(random.normal(label, 1, 5000).clip(0, 1))
+    figures, roc = tally.metrics()
+    assert np.trapezoid(roc, ROC_POINTS) == pytest.approx(figures["auc"], abs=0.003)
 
 
 def test_intervals_are_over_patients_and_skip_the_undefined():
