@@ -12,6 +12,8 @@ import serial
 from acquisition.errors import DeviceError, LinkError
 
 POLL_S = 0.005
+# VISA has one timeout for reading and writing, so it must cover a command at 9600 baud.
+VISA_TIMEOUT_MS = 50
 LONGEST_REPLY = 4096
 
 
@@ -27,7 +29,7 @@ class Transport(ABC):
 
     @abstractmethod
     def _receive(self) -> bytes:
-        """What arrives within about `POLL_S`, perhaps nothing."""
+        """What arrives within a short wait, perhaps nothing."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -71,6 +73,8 @@ class Transport(ABC):
     def _link(self) -> Iterator[None]:
         try:
             yield
+        except LinkError:
+            raise
         except Exception as error:  # A pulled cable raises termios.error, which is no OSError.
             raise DeviceError(
                 f"The connection to {self.port} failed ({error}). Check the port name, cable "
@@ -120,10 +124,15 @@ class VisaTransport(Transport):
         options: dict[str, Any] = {"baud_rate": baud} if port.upper().startswith("ASRL") else {}
         with self._link():
             manager = pyvisa.ResourceManager(library)
-            self._resource: Any = manager.open_resource(port, timeout=POLL_S * 1e3, **options)
+            self._resource: Any = manager.open_resource(port, timeout=VISA_TIMEOUT_MS, **options)
 
     def _send(self, data: bytes) -> None:
-        self._resource.write_raw(data)
+        try:
+            self._resource.write_raw(data)
+        except self._error as error:
+            if error.error_code != self._timeout:
+                raise
+            raise LinkError("did not take a command in time") from None
 
     def _receive(self) -> bytes:
         try:

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import pyvisa
 from mm_test_adapters import device_adapter_path
 
 from acquisition.drivers.kurios import Kurios
@@ -119,6 +120,20 @@ def test_a_half_sent_toggle_and_a_tripped_interlock_do_not_open_the_shutter(simu
         port.device.interlock_tripped = True
         with pytest.raises(DeviceError, match="interlock"):
             shutter.set_open(True)
+
+
+def test_a_visa_write_that_times_out_is_tried_again(simulated, monkeypatch):
+    with closing(SC10(SC10.Options(port=simulated.ports["shutter"].visa_name))) as shutter:
+        resource = shutter._line._resource
+
+        def slow_once(data):
+            monkeypatch.undo()
+            resource.write_raw(data)
+            raise pyvisa.VisaIOError(pyvisa.constants.StatusCode.error_timeout)
+
+        monkeypatch.setattr(resource, "write_raw", slow_once)
+        shutter.set_open(True)
+    assert simulated.bench.shutter.target == 1
 
 
 def test_the_wrong_driver_is_named(simulated):
