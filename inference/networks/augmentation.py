@@ -5,6 +5,7 @@ is then moved to a patient who does not exist: one drawn from the spread of thos
 """
 
 import numpy as np
+from scipy import stats
 
 from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.lazy import Array
@@ -15,6 +16,7 @@ SIDE = 20
 # borrowed from the variation within specimens, which has the same physical causes.
 BORROWED_SPREAD = 0.9
 ONE_CLASS_SHARE = 0.4
+MOST_DOUBT = 0.4
 EFFECT_JITTER = 0.2
 
 
@@ -51,6 +53,7 @@ class Augmenter:
         ratio = np.trace(between) / np.trace(within)
         spread = (1 - BORROWED_SPREAD) * between + BORROWED_SPREAD * ratio * within
         self._spread = np.linalg.cholesky(spread + 1e-6 * np.eye(len(spread)))
+        self.one_class_error = _left_out_error(means, self._spread @ self._spread.T)
 
     def batch(self, random: np.random.Generator, size: int) -> tuple[Array, Array]:
         """Images (size, rows, cols, channels) and labels (size, rows, cols)."""
@@ -88,6 +91,24 @@ class Augmenter:
         )
         grid = (rows[:, None], cols) if random.random() < 0.5 else (rows, cols[:, None])
         return image[grid], labels[grid]
+
+
+def _left_out_error(means: dict[tuple[str, int], Array], spread: Array) -> float:
+    """How often a linear rule misjudges the mean of a field, for a patient that it has not seen."""
+    margins = []
+    for (patient, label), mean in means.items():
+        others = [
+            [m for (p, k), m in means.items() if p != patient and k == c] for c in (NORMAL, TUMOR)
+        ]
+        if all(others):
+            normal, tumor = (np.mean(own, axis=0) for own in others)
+            axis = np.linalg.solve(spread, tumor - normal)
+            margin = (mean - (normal + tumor) / 2) @ axis / max((tumor - normal) @ axis, 1e-12)
+            margins.append(margin if label == TUMOR else -margin)
+    if len(margins) < 4:
+        return MOST_DOUBT
+    separation = np.mean(margins) / max(float(np.std(margins, ddof=1)), 1e-12)
+    return min(float(stats.t.sf(separation, len(margins) / 2)), MOST_DOUBT)
 
 
 def _covariance(centered: Array) -> Array:

@@ -15,6 +15,7 @@ STEPS = 5000
 BATCH = 24
 WIDTH = 16
 CONTEXT = 32
+UNIFORMITY_POWER = 8
 
 
 class SpatialNetwork(nn.Module):
@@ -25,8 +26,9 @@ class SpatialNetwork(nn.Module):
     back through one linear term, and pooled features decide how far to trust each.
     """
 
-    def __init__(self, coordinates: int) -> None:
+    def __init__(self, coordinates: int, one_class_error: float) -> None:
         super().__init__()
+        self.one_class_error = one_class_error
         self.spectral = nn.Conv2d(coordinates + 1, WIDTH, 1)
         self.spatial = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
         self.level = nn.Linear(coordinates, 1)
@@ -49,14 +51,21 @@ class SpatialNetwork(nn.Module):
         return logits[:, 0]
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.logits(image).sigmoid()
+        """A field that seems all one class is right or wrong as a whole, which a few patients
+        cannot teach. Its scores are drawn toward one half by how often that goes wrong.
+        """
+        scores, familiar = self.logits(image).sigmoid(), image[:, -1]
+        lean = ((2 * scores - 1) * familiar).sum((1, 2), keepdim=True)
+        uniformity = (lean / familiar.sum((1, 2), keepdim=True).clamp(min=1)) ** UNIFORMITY_POWER
+        return scores + self.one_class_error * uniformity * (1 - 2 * scores)
 
 
 def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trained:
-    channels = training[0][1].x.shape[1]
-    network = fitting.seeded(lambda: SpatialNetwork(channels - 1), settings.seed)
+    channels, augmenter = training[0][1].x.shape[1], Augmenter(training)
+    network = fitting.seeded(
+        lambda: SpatialNetwork(channels - 1, augmenter.one_class_error), settings.seed
+    )
     assert isinstance(network, SpatialNetwork)
-    augmenter = Augmenter(training)
 
     def loss(random: np.random.Generator) -> Tensor:
         images, labels = (

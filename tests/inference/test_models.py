@@ -147,6 +147,14 @@ def test_live_beats_the_studies_and_a_patients_own_normal_helps(trained, new_pat
     assert np.mean(adapted) < error("live") < min(error("logistic"), error("superpixel-svm"))
 
 
+def test_live_is_less_sure_of_a_field_of_one_class(trained, new_patients):
+    def sureness(specimen):
+        scores = [trained("live").classify(*own[specimen][:3]).score for own in new_patients]
+        return np.median([np.nanmax(np.abs(2 * score - 1)) for score in scores])
+
+    assert sureness(SPECIMENS.index("tumor")) < 0.98 < sureness(SPECIMENS.index("interface"))
+
+
 def test_a_marked_region_adapts_the_model_and_is_saved_with_it(trained, unseen):
     *cubes, scene = unseen
     adapted = hs.Model(trained("logistic").for_patient(*cubes, region=scene.truth == 0).content)
