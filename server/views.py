@@ -48,7 +48,7 @@ def focus_score(pixels: Array, saturation: int) -> float:
     rows = pixels[:: max(1, len(pixels) // 256)].astype(np.float32)
     rows[rows >= saturation] = np.nan
     # Capped, so that the rim of a glare spot does not outweigh the field.
-    cap = 0.1 * float(pixels[::4, ::4].mean())
+    cap = 0.3 * float(pixels[::4, ::4].mean())
     steps = np.clip(rows[:, 1:] - rows[:, :-1], -cap, cap)
     products = steps[:, 2:] * steps[:, :-2]
     if not np.isfinite(products).any():
