@@ -75,7 +75,7 @@ def quantized(
                 Batches(),
                 op_types_to_quantize=["Conv", "Gemm", "Relu"],
                 # The first layers see the faint differences, and the last two make the score.
-                nodes_to_exclude=[*layers[:2], *layers[-2:]],
+                nodes_to_exclude=[*layers[:3], *layers[-2:]],
                 per_channel=True,
                 # 7-bit weights cannot overflow on processors without VNNI.
                 reduce_range=True,
