@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image
 
 import hypersweep as hs
+from acquisition.rig_file import read_rig_file
 from benchmarks.faults import check_against_scene
 from benchmarks.sweep import simulated_rig
 from simulators.devices.bench import Bench
@@ -151,8 +152,6 @@ def test_files_written_by_version_0_1_still_open():
     for path in folder.glob("cube.*"):
         np.testing.assert_array_equal(hs.read_cube(path).data, capture.data)
         assert hs.read_cube(path).info == capture.info
-    from acquisition.rig_file import read_rig_file
-
     assert set(read_rig_file(folder / "rig.toml").devices) == {
         "filter",
         "shutter",

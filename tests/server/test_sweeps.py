@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import hypersweep as hs
 from acquisition.files.geojson import rasterize
@@ -162,8 +163,6 @@ def test_live_view_shows_true_saturation_and_then_rests_the_shutter(client, simu
 
 
 def test_focus_falls_with_blur_and_ignores_noise(random):
-    from scipy.ndimage import gaussian_filter
-
     scene = 1500 + 3000 * gaussian_filter(random.normal(size=(200, 200)), 2)
     sharp, blurred, noisy = (
         focus_score(gaussian_filter(scene, blur) + random.normal(0, noise, scene.shape), 4095)
