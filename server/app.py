@@ -1,7 +1,6 @@
 """Putting the service together."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from acquisition.rig import Rig
 from inference.model import Model
 from server import monitoring
 from server.guards import Guards
+from server.housekeeping import keep_house
 from server.problems import DOCUMENTED, handle_errors
 from server.routes import captures, classify, labels, models, results, rig, streams, sweeps
 from server.settings import Settings
@@ -34,9 +34,9 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        closing_streams = asyncio.create_task(_close_idle_streams(service))
+        housekeeping = asyncio.create_task(keep_house(service))
         yield
-        closing_streams.cancel()
+        housekeeping.cancel()
         await asyncio.to_thread(service.close)
 
     app: FastAPI = FastAPIOffline(
@@ -67,12 +67,3 @@ def create_app(
         return FileResponse(CONSOLE / "index.html")
 
     return app
-
-
-async def _close_idle_streams(service: Service) -> None:
-    limit = service.limits.idle_stream_s
-    while True:
-        await asyncio.sleep(limit / 10)
-        for stream_id, opened in list(service.streams.items()):
-            if time.monotonic() - opened.used_at > limit:
-                del service.streams[stream_id]

@@ -1,5 +1,6 @@
 """Commands that serve: serve, token and demo."""
 
+import gc
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -58,6 +59,7 @@ def serve(
         url = f"{'https' if tls_cert else 'http'}://{name}:{listener.getsockname()[1]}"
         print(f"Serving on {url}" + " (SIMULATED rig)" * bool(opened and opened.simulated))
         print(f"For the token, run: hypersweep token --data {folder}", flush=True)
+        gc.freeze()  # What start-up made stays for good, and need not be searched again.
         with suppress(KeyboardInterrupt):
             server.run([listener])
 
