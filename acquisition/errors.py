@@ -1,4 +1,7 @@
-"""Errors, named by cause. Each message says what is wrong and how to put it right."""
+"""Errors, named by cause. Each message says what is wrong and how to put it right.
+
+An option is named as in Python and REST, between backticks; the command line respells it.
+"""
 
 from collections.abc import Iterable
 

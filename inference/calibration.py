@@ -174,7 +174,7 @@ def calibrate(
     """
     white, dark = recorded_references(raw, white, dark)
     if white is None or dark is None:
-        raise BadReferenceError("Calibration needs both references. Give --white and --dark.")
+        raise BadReferenceError("Calibration needs both references. Give `white` and `dark`.")
     references = References(white, dark, raw.wavelengths, raw.shape[1:], raw.info, line_scan)
     references.check_capture(raw)
     calibration = Calibration(references, len(raw.wavelengths))

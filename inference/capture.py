@@ -62,7 +62,7 @@ class Capture:
             )
             self.references.require_lit()
         elif white is not None or dark is not None or info.kind == "raw":
-            raise BadReferenceError("Raw counts need both references. Give --white and --dark.")
+            raise BadReferenceError("Raw counts need both references. Give `white` and `dark`.")
         gains = 1.0 if gain is None else np.interp(self.wavelengths, model_nm, np.asarray(gain))
         self.calibration = Calibration(
             self.references, len(self.wavelengths), CEILINGS[scale], gains
@@ -166,7 +166,7 @@ def require_scale(found: Scale, expected: Scale, name: str) -> None:
     if (found, expected) == ("arbitrary", "reflectance"):
         raise InputError(
             f"{name} has values far above 1, so it is not reflectance. For raw counts give "
-            "--white and --dark; divide scaled reflectance by its factor."
+            "`white` and `dark`; divide scaled reflectance by its factor."
         )
     if found != expected:
         raise InputError(

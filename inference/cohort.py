@@ -186,8 +186,8 @@ class _Check:
         if not self._patients:
             return ["It lists no specimens. Add a row for each."]
         return [
-            f"No mask marks any {name} tissue. Check the masks and --labels; for outlines of "
-            "tumor alone, give --labels tumor=tumor,normal=outside."
+            f"No mask marks any {name} tissue. Check the masks and `labels`; for outlines of "
+            "tumor alone, give `labels` tumor=tumor,normal=outside."
             for label, name in ((NORMAL, "normal"), (TUMOR, "tumor"))
             if label not in self._classes
         ]

@@ -48,7 +48,7 @@ def label_fluorescence(image: Array, threshold: float | None = None) -> tuple[Ar
         if not bright.size or bright.mean() - dim.mean() < LEAST_SEPARATION * spread:
             raise InputError(
                 "The image has no clear bright and dim parts, so it may hold no tumor or only "
-                "tumor. Give the level yourself with --threshold."
+                "tumor. Give the level yourself with `threshold`."
             )
     regions, _ = ndimage.label(ndimage.binary_fill_holes(smooth > threshold))
     large = np.bincount(regions.ravel()) >= SMALLEST_FOCUS * smooth.size

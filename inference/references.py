@@ -134,7 +134,7 @@ class References:
         if cols != frame_shape[1] or (rows not in (1, frame_shape[0]) and not line_scan):
             cure = "Retake it with the capture's region and binning."
             if cols == frame_shape[1]:
-                cure += " For a push-broom camera, give --line-scan to average it over its lines."
+                cure += " For a push-broom camera, give `line_scan` to average it over its lines."
             raise BadReferenceError(
                 f"The shape of {self._names[role]} is {rows} x {cols} pixels, but the capture's "
                 f"is {frame_shape[0]} x {frame_shape[1]}. {cure}"

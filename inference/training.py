@@ -118,7 +118,7 @@ def draft(cohort: Cohort, surveys: Sequence[Survey], settings: Settings) -> Mode
     if settings.bands and settings.bands != len(wavelengths):
         if settings.bands > len(wavelengths):
             raise InputError(
-                f"--bands {settings.bands} is more than the cubes' {len(wavelengths)}."
+                f"`bands` {settings.bands} is more than the cubes' {len(wavelengths)}."
             )
         located = tissue.screen(np.concatenate(spectra).T.copy()).coordinates
         contrast = np.linalg.lstsq(np.cov(located), located @ _centered(np.concatenate(labels)))[0]
@@ -219,7 +219,7 @@ def _threshold_for(
     """Scores on the patients that a model was fitted to are too confident to set it on."""
     with_tumor = {patient for patient, examples in training if (examples.y == TUMOR).any()}
     if len(with_tumor) < 3:
-        raise InputError("--sensitivity needs at least 3 training patients with tumor.")
+        raise InputError("`sensitivity` needs at least 3 training patients with tumor.")
     folds = patient_folds(with_tumor, 3)
     scores = []
     for fold in range(3):

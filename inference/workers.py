@@ -49,7 +49,7 @@ class Workers(ExitStack):
             from distributed import Client
         except ImportError:
             raise InputError(
-                "--scheduler needs Dask. Install the 'cluster' extra (in the project's folder: "
+                "`scheduler` needs Dask. Install the 'cluster' extra (in the project's folder: "
                 'pip install ".[cluster]").'
             ) from None
         try:
@@ -59,7 +59,7 @@ class Workers(ExitStack):
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler with a worker answers at {address} ({error}). "
-                "Start `dask scheduler` and `dask worker`, or leave out --scheduler."
+                "Start `dask scheduler` and `dask worker`, or leave out `scheduler`."
             ) from None
         executor: Executor = client.get_executor(pure=False)
         return executor

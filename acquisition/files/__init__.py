@@ -88,7 +88,7 @@ def read_cube(
             nm = like.wavelengths
         if nm is None:
             raise InputError(
-                f"{stored.why_no_wavelengths}. Give --wavelengths for its {len(stored.data)} "
+                f"{stored.why_no_wavelengths}. Give `wavelengths` for its {len(stored.data)} "
                 "bands: a range in nm such as 450:950:5, a list, or a text file."
             )
         cube = Cube(stored.data, nm, stored.info, name=path.name)
@@ -104,7 +104,7 @@ def read_options(
 ) -> ReadOptions:
     if axes is not None and sorted(axes.lower()) != ["b", "x", "y"]:
         raise InputError(
-            f"--axes {axes} is not an order of the letters b (bands), y (rows) and x (cols)."
+            f"`axes` {axes} is not an order of the letters b (bands), y (rows) and x (cols)."
         )
     given = None if wavelengths is None else from_user(wavelengths)
     return ReadOptions(given, axes and axes.lower(), variable, partial)
@@ -147,7 +147,7 @@ def check_writable(path: Path, overwrite: bool) -> Format:
         if file.is_dir() and not (found is OME_ZARR and found.function("is_replaceable")(file)):
             raise InputError(f"{file} is a capture or a folder, and is kept. Choose another name.")
         if file.exists() and not overwrite:
-            raise InputError(f"{file} exists. Choose another name, or give --overwrite.")
+            raise InputError(f"{file} exists. Choose another name, or give `overwrite`.")
     return found
 
 

@@ -29,7 +29,7 @@ def rasterize(text: str, shape: tuple[int, int], labels: Labels | None) -> Array
     if names - {"not assessed"} and not names & (labels.tumor | labels.normal):
         raise InputError(
             f"None of its outlines is classed as tumor or normal; it has {sorted(names)}. Class "
-            "them in QuPath, or say what they mean, as in --labels tumor=carcinoma,normal=stroma."
+            "them in QuPath, or say what they mean, as in `labels` tumor=carcinoma,normal=stroma."
         )
     for name, area in outlines:
         left, top, right, bottom = area.bounds

@@ -23,7 +23,7 @@ CODING_KEY = "hypersweep mask"
 CODING = "version 1: 0 normal, 1 tumor, 2 not assessed"
 ORIGIN_KEY = "hypersweep origin"
 USUAL_TRUE_VALUES = {1, 255, 65535}
-EXAMPLE = "--labels tumor=2,normal=1+3"
+EXAMPLE = "`labels` tumor=2,normal=1+3"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Labels:
             or "=" in "".join(tumor | normal)
         ):
             raise InputError(
-                f"--labels {given} must give other values to tumor than to normal, as in {EXAMPLE}."
+                f"`labels` {given} must give other values to tumor than to normal, as in {EXAMPLE}."
             )
         return cls(frozenset(tumor), frozenset(normal))
 

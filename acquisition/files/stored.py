@@ -84,16 +84,16 @@ def settle_axes(shape: tuple[int, ...], options: ReadOptions, bands: int | None 
     if bands is None:
         raise InputError(
             f"Its array of shape {shape} has neither wavelengths nor named axes. "
-            "Give --wavelengths (a range such as 450:950:5, a list, or a text file)."
+            "Give `wavelengths` (a range such as 450:950:5, a list, or a text file)."
         )
     if not matches:
         raise InputError(
             f"No axis of its array of shape {shape} matches the {bands} wavelengths. "
-            "Give the right --wavelengths."
+            "Give the right `wavelengths`."
         )
     raise InputError(
         f"Several axes of its array of shape {shape} could be the {bands} bands. "
-        "Give --axes, such as yxb for (rows, cols, bands) or byx for (bands, rows, cols)."
+        "Give `axes`, such as yxb for (rows, cols, bands) or byx for (bands, rows, cols)."
     )
 
 

@@ -24,7 +24,7 @@ def choose_cube(shapes: Shapes, options: ReadOptions) -> str:
     if not candidates:
         raise InputError(f"It holds no image: only {listing}.")
     if len(candidates) > 1:
-        cure = "Save the mask alone." if options.is_mask else "Choose one with --variable."
+        cure = "Save the mask alone." if options.is_mask else "Choose one with `variable`."
         raise InputError(f"It holds several images ({listing}). {cure}")
     return candidates[0]
 

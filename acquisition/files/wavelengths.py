@@ -72,7 +72,7 @@ def from_user(given: ArrayLike | str | PathLike[str]) -> Wavelengths:
     if not re.fullmatch(r"[\d\s.,;:]+", text):
         if not Path(text).is_file():
             raise InputError(
-                f"--wavelengths {text} is no range (450:950:5), list (450,500,550) or file."
+                f"`wavelengths` {text} is no range (450:950:5), list (450,500,550) or file."
             )
         lines = Path(text).read_text("utf-8-sig", "replace").splitlines()
         text = "\n".join(line for line in lines if re.match(r'\s*"?[\d.]', line))

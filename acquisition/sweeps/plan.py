@@ -53,7 +53,7 @@ class Plan(BaseModel):
         if outside := [nm for nm in self.wavelengths if not low <= nm <= high]:
             raise InputError(
                 f"The filter covers {low:g}-{high:g} nm, so it cannot reach "
-                f"{name_bands(outside)}. Choose a --range, or a model, inside that."
+                f"{name_bands(outside)}. Choose a `range_nm`, or a model, inside that."
             )
         if not Region(0, 0, *camera.shape).contains(self.window(camera)):
             raise InputError(

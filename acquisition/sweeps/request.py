@@ -57,6 +57,6 @@ def _usual_range(filter_range_nm: tuple[float, float], white: Plan | None) -> tu
     low, high = np.clip(USUAL_RANGE_NM, *filter_range_nm).tolist()
     if low == high:
         raise InputError(
-            f"The filter covers {filter_range_nm} nm, none of 450-950. Give a --range."
+            f"The filter covers {filter_range_nm} nm, none of 450-950. Give a `range_nm`."
         )
     return low, high

@@ -1,5 +1,6 @@
 """Showing progress, tables and errors. Users' text is never read as markup."""
 
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,9 +9,14 @@ from contextlib import contextmanager
 from acquisition.progress import Progress
 
 LOG_EVERY_S = 5.0
+OPTION_IN_MESSAGE = (
+    r"`(axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler|sensitivity|split"
+    r"|threshold|variable|wavelengths|white)(?:_nm)?`"
+)
 
 
 def complain(message: str) -> None:
+    message = re.sub(OPTION_IN_MESSAGE, lambda name: "--" + name[1].replace("_", "-"), message)
     print(f"Error: {message}", file=sys.stderr)
 
 

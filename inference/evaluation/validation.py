@@ -137,7 +137,7 @@ def _plan(
         )
         return training, [Fold(list(range(len(cases))), testing)]
     if split != "patient":
-        raise InputError("--split is 'patient' or 'random', and --folds goes only with 'patient'.")
+        raise InputError("`split` is 'patient' or 'random', and `folds` goes only with 'patient'.")
     count = len(patients) if folds is None else folds
     if not 2 <= count <= len(patients):
         raise InputError(

@@ -77,5 +77,5 @@ def require_torch(method: str) -> None:
     if not has_torch():
         raise InputError(
             f"Training '{method}' needs PyTorch. Install the 'train' extra (in the project's "
-            'folder: pip install ".[train]"), or choose --method logistic or superpixel-svm.'
+            'folder: pip install ".[train]"), or choose `method` logistic or superpixel-svm.'
         )

@@ -160,7 +160,7 @@ def test_envi_offset_compression_order_and_scale(tmp_path):
     ],
 )
 def test_wavelengths_are_never_guessed(tmp_path, listing):
-    with pytest.raises(hs.InputError, match="--wavelengths"):
+    with pytest.raises(hs.InputError, match="`wavelengths`"):
         hs.read_cube(envi(tmp_path, listing))
     check(hs.read_cube(tmp_path / "a.hdr", "450,500.5,620,900"))
 
@@ -169,7 +169,7 @@ def test_axes_are_never_guessed(tmp_path):
     np.save(tmp_path / "a.npy", np.asfortranarray(ROWS_COLS_BANDS))
     check(hs.read_cube(tmp_path / "a.npy", NM))
     np.save(tmp_path / "b.npy", ROWS_COLS_BANDS[:4])
-    with pytest.raises(hs.InputError, match="--axes"):
+    with pytest.raises(hs.InputError, match="`axes`"):
         hs.read_cube(tmp_path / "b.npy", NM)
     check(hs.read_cube(tmp_path / "b.npy", NM, axes="yxb"), DATA[:, :4])
 
@@ -180,7 +180,7 @@ def test_matlab(tmp_path):
         {"one": ROWS_COLS_BANDS, "two": ROWS_COLS_BANDS * 2, "wl": NM},
         do_compression=True,
     )
-    with pytest.raises(hs.InputError, match="--variable"):
+    with pytest.raises(hs.InputError, match="`variable`"):
         hs.read_cube(tmp_path / "a.mat")
     check(hs.read_cube(tmp_path / "a.mat", variable="two"), DATA * 2)
     scipy.io.savemat(

@@ -70,7 +70,7 @@ def test_every_format_gives_the_same_binary_mask(tmp_path):
 
 def test_other_codings_need_labels_and_what_they_omit_is_unlabelled(tmp_path):
     np.save(path := tmp_path / "a.npy", CODES)
-    with pytest.raises(hs.InputError, match="--labels"):
+    with pytest.raises(hs.InputError, match="`labels`"):
         read_truth(path, (2, 3))
     assert read_truth(path, (2, 3), Labels.parse("Tumour=2;normal=1,3")).mask.tolist() == [
         [2, 0, 1],

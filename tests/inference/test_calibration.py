@@ -53,7 +53,7 @@ def test_a_sensor_that_clips_below_full_scale(unseen):
 def test_line_scan_references_and_a_single_dark_frame(unseen):
     raw, white, dark = map(plain, unseen[:3])
     lines = plain(white, white.data[:, 40:60])
-    with pytest.raises(hs.InputError, match="--line-scan"):
+    with pytest.raises(hs.InputError, match="`line_scan`"):
         hs.calibrate(raw, lines, dark)
     expected = formula(
         raw, *(plain(cube, cube.data.mean(axis=1, keepdims=True)) for cube in (lines, dark))

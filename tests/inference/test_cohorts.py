@@ -72,7 +72,7 @@ def test_all_problems_are_listed_at_once_by_line(folder):
 
 def test_masks_that_are_each_binary_but_not_alike_need_labels(folder):
     np.save(folder / "b", np.load(folder / "b.npy") * 2)
-    with pytest.raises(hs.InputError, match=r"use 1, 2.*--labels"):
+    with pytest.raises(hs.InputError, match=r"use 1, 2.*`labels`"):
         opened(folder, CLEAN)
     assert (
         opened(folder, CLEAN, labels="tumor=2,normal=1").cases[0].truth((103, 139)).mask.max() == 2
@@ -87,5 +87,5 @@ def test_gfp_gives_the_truth_and_does_not_invent_a_tumor():
     mask, _ = label_fluorescence(fluorescence(scene, STUDIO.instrument))
     assert np.mean(mask == scene.truth) > 0.99
     *_, healthy = STUDIO.capture(3, "normal")
-    with pytest.raises(hs.InputError, match="--threshold"):
+    with pytest.raises(hs.InputError, match="`threshold`"):
         label_fluorescence(fluorescence(healthy, STUDIO.instrument)[25:75, 35:105])

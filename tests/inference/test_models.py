@@ -80,7 +80,7 @@ def test_other_grids_are_resampled_where_they_cover_the_model(trained):
 
 
 def test_counts_without_references_are_refused(model, unseen):
-    with pytest.raises(hs.InputError, match="--white and --dark"):
+    with pytest.raises(hs.InputError, match="`white` and `dark`"):
         model.classify(unseen[0])
     with pytest.raises(hs.InputError, match="not reflectance"):
         model.classify(hs.Cube(unseen[0].data, WAVELENGTHS))
