@@ -64,6 +64,9 @@ class TunableFilter(Device):
     def tune(self, nm: float) -> Tuning:
         """Start the move and read the wavelength back. It does not wait for settling."""
 
+    def recalibrate(self) -> None:
+        """Correct for drift, if it can. Called before a white, and never between it and a raw."""
+
 
 class Shutter(Device):
     @abstractmethod

@@ -284,6 +284,8 @@ class Rig:
                     raise DeviceError(f"The filter is still {reason}. Try again when it is ready.")
                 progress(f"Waiting: the filter is {reason}", 0, 1)
                 runner.wait_until(time.perf_counter() + 0.1)
+            if request and request.role == "white":
+                devices.filter.recalibrate()
             if devices.stage and request:
                 devices.stage.present(request.role, request.subject, request.specimen)
             yield runner

@@ -42,6 +42,15 @@ class VariSpec(SerialDevice, TunableFilter):
         self._check_range(nm, self.range_nm)
         return self._retrying(lambda: self._tune(nm))
 
+    def recalibrate(self) -> None:
+        """The filter corrects for its temperature only when told to, and 3 °C detune it."""
+
+        def correct_for_temperature() -> None:
+            self._send("I 0")
+            self._wait_until_idle(self._deadline())
+
+        self._retrying(correct_for_temperature)
+
     def _connect(self) -> Identity:
         if self._is_busy():
             self._wait_until_idle(time.perf_counter() + 120)
