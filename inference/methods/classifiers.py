@@ -98,7 +98,8 @@ def diagonal_lda(x: Array, y: Array) -> Trained:
     model = LinearDiscriminantAnalysis(
         solver="lsqr", priors=[0.5, 0.5], covariance_estimator=DiagonalCovariance()
     )
-    return _linear(model, x, y)
+    # It counts every band as fresh evidence, so its own scores would all round to 0 or 1.
+    return _linear(model, x, y, temperature=x.shape[1])
 
 
 def nearest_neighbors(x: Array, y: Array, k: int) -> Trained:
@@ -198,7 +199,9 @@ def _standard_scale(x: Array) -> tuple[Array, Array]:
     return x.mean(axis=0), np.where(spread > 1e-9, spread, 1)
 
 
-def _linear(model: Any, x: Array, y: Array) -> Trained:
+def _linear(model: Any, x: Array, y: Array, temperature: float = 1) -> Trained:
+    from scipy.special import expit
+
     mean, spread = _standard_scale(x)
     model.fit((x - mean) / spread, y)
     graph = _graph(
@@ -210,10 +213,12 @@ def _linear(model: Any, x: Array, y: Array) -> Trained:
         score = Sigmoid(logit)
         """,
         mean=mean,
-        weights=model.coef_[0] / spread,
-        bias=model.intercept_,
+        weights=model.coef_[0] / spread / temperature,
+        bias=model.intercept_ / temperature,
     )
-    return Trained(graph, lambda rows: model.predict_proba((rows - mean) / spread)[:, 1])
+    return Trained(
+        graph, lambda rows: expit(model.decision_function((rows - mean) / spread) / temperature)
+    )
 
 
 def _graph(
