@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import tomllib
 from contextlib import closing, suppress
 from dataclasses import replace
 from enum import StrEnum
@@ -74,12 +75,19 @@ def rig(
 ) -> None:
     """Serve a filter, a shutter and a camera until stopped, and print their rig file."""
     from acquisition.errors import InputError
+    from acquisition.files import naming
     from acquisition.files.publish import publishing
+    from acquisition.rig_file import KINDS
     from simulators.devices.faults import parse_fault
     from simulators.rig import HEADING, SimulatedRig
 
-    if output and output.exists() and not output.read_text(errors="replace").startswith(HEADING):
-        raise InputError(f"{output} exists and is not a simulated rig's file. Choose another name.")
+    kept = {}
+    if output and output.exists():
+        with naming(output):
+            if HEADING not in (earlier := output.read_text("utf-8-sig", "replace")):
+                raise InputError("It is not a simulated rig's file. Choose another name.")
+            kept = tomllib.loads(earlier)
+        kept = {key: kept[key] for key in kept if key.lower() not in (*KINDS, "pixel_size_mm")}
     with SimulatedRig(
         options.parse_size(size, (1040, 1392)),
         bits=bits,
@@ -97,10 +105,11 @@ def rig(
         for text in fault or []:
             simulated.faults.inject(parse_fault(text))
         simulated.bench.warm_up()
+        text = simulated.rig_file(visa, **kept)
         if output:
             with publishing(output) as draft:
-                draft.write_text(simulated.rig_file(visa))
-        print(simulated.rig_file(visa), flush=True)
+                draft.write_text(text)
+        print(text, flush=True)
         _serve_until_stopped()
 
 
