@@ -179,6 +179,7 @@ def checked_wavelengths(wavelengths: ArrayLike) -> Wavelengths:
 
 
 def find_bands(available: Wavelengths, wanted: ArrayLike) -> NDArray[np.intp]:
-    """The index in `available` of each wanted wavelength, or -1 where there is none."""
-    distance = np.abs(np.subtract.outer(np.atleast_1d(wanted), available))
-    return np.where(distance.min(axis=1) <= SAME_BAND_NM, distance.argmin(axis=1), -1)
+    """The index of each wanted wavelength in the ascending `available`, or -1 if it lacks it."""
+    nm = np.atleast_1d(wanted)
+    nearest = np.searchsorted((available[:-1] + available[1:]) / 2, nm)
+    return np.where(np.abs(available[nearest] - nm) <= SAME_BAND_NM, nearest, -1)

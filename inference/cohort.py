@@ -94,7 +94,7 @@ def open_cohort(
     line_scan: bool = False,
 ) -> Cohort:
     """Check every case, and report all problems at once. The first cube sets the wavelengths."""
-    opening = Opening(wavelengths, axes, variable, line_scan)
+    opening = Opening(wavelengths, axes, variable, line_scan, is_shared=True)
     coding = Labels.parse(labels) if labels else None
     if isinstance(source, str | PathLike):
         title, unit = str(source), "line"

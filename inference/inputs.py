@@ -1,12 +1,13 @@
 """Opening a capture together with its references."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from acquisition.cube import Cube
-from acquisition.files import StrPath, read_cube
+from acquisition.files import StrPath, open_cube, read_options
 
 
 class Inputs(NamedTuple):
@@ -23,6 +24,8 @@ class Opening:
     axes: str | None = None
     variable: str | None = None
     line_scan: bool = False
+    # It was said of many files at once, so it may not overrule what one of them states.
+    is_shared: bool = False
 
     def open(
         self, cube: Cube | StrPath, white: Cube | StrPath | None, dark: Cube | StrPath | None
@@ -33,6 +36,10 @@ class Opening:
     def read(self, source: Cube | StrPath, like: Cube | None = None) -> Cube:
         if isinstance(source, Cube):
             return source
-        return read_cube(
-            source, self.wavelengths, axes=self.axes, variable=self.variable, like=like
-        )
+        options = read_options(self.wavelengths, self.axes, self.variable)
+        return open_cube(source, replace(options, is_shared=self.is_shared), like)
+
+
+def beside(reference: Path | None, cube: Path) -> Path | None:
+    """In a reference's path, "{dir}" stands for the cube's own folder."""
+    return reference and Path(str(reference).replace("{dir}", str(cube.parent)))

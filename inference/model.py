@@ -31,10 +31,13 @@ LEAST_NORMAL_BLOCKS = 4
 
 
 class Model:
-    """One ONNX file. It is immutable, and safe to use from several threads."""
+    """One ONNX file. It is immutable, and safe to use from several threads.
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+    `subject` is whom it was adapted to, if known. That is never saved, as models get shared.
+    """
+
+    def __init__(self, content: bytes, subject: str | None = None) -> None:
+        self.content, self.subject = content, subject
         self._graph, self.card = model_file.parse(content)
         self.run = Runtime(content, self.card.features.rows_per_batch)
         self.wavelengths: Wavelengths = np.array(self.card.wavelengths)
@@ -128,7 +131,8 @@ class Model:
             "patient_gain": np.exp(self.card.tissue.normal - own).tolist(),
             "simulated": self.simulated or capture.simulated,
         }
-        return Model(model_file.serialize(self._graph, self.card.model_copy(update=changes)))
+        content = model_file.serialize(self._graph, self.card.model_copy(update=changes))
+        return Model(content, normal.info.subject)
 
     def save(self, path: str | PathLike[str]) -> None:
         with publishing(Path(path)) as draft:
@@ -187,6 +191,11 @@ class Model:
                 "This model was trained on simulated data, so its masks mean nothing on a real "
                 "rig. Train a model on this rig's own captures."
             )
+        if len({name.strip().casefold() for name in (self.subject, info.subject) if name}) > 1:
+            raise InputError(
+                f"The normal sample is another subject's: {self.subject!r}, not {info.subject!r}. "
+                "Use this subject's own."
+            )
 
     def _result(self, score: Array, measured: Measured) -> Result:
         mask = self.card.decision.mask(score, measured.reasons)
@@ -196,8 +205,8 @@ class Model:
             mask, score, measured.reasons, self.threshold, simulated, self.identity, capture.info
         )
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[bytes]]:
-        return Model, (self.content,)
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:
+        return Model, (self.content, self.subject)
 
     def __repr__(self) -> str:
         mark = ", trained on SIMULATED DATA" * self.simulated

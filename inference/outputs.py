@@ -16,11 +16,11 @@ from acquisition.cube import SIMULATED_NOTICE
 from acquisition.errors import HypersweepError, InputError, StorageError
 from acquisition.files import source_files
 from acquisition.files.geojson import outline
-from acquisition.files.masks import write_mask
+from acquisition.files.masks import require_replaceable, write_mask
 from acquisition.files.publish import publishing
 from acquisition.lazy import Array
 from inference import render
-from inference.inputs import Opening
+from inference.inputs import Opening, beside
 from inference.model import Model
 from inference.result import Result
 
@@ -30,6 +30,7 @@ FILES = ("mask.png", "score.tif", "color.png", "overlay.png", "regions.geojson",
 
 def write_result(result: Result, color: Array, folder: Path, **details: Any) -> None:
     """Write `FILES`. The summary goes first and comes last, so it vouches for the others."""
+    _require_own(folder)
     (folder / SUMMARY).unlink(missing_ok=True)
     marks = result.simulated, result.provisional
     description = f"Tumor score; NaN is not assessed. {SIMULATED_NOTICE * result.simulated}"
@@ -52,6 +53,14 @@ def write_result(result: Result, color: Array, folder: Path, **details: Any) -> 
         summary.write_text(json.dumps(result.summary() | details, indent=2))
 
 
+def _require_own(folder: Path) -> None:
+    """Only an earlier result is replaced."""
+    require_replaceable(folder / "mask.png")
+    present = [name for name in FILES if (folder / name).exists()]
+    if present and not {"mask.png", SUMMARY} & {*present}:
+        raise InputError(f"{folder} holds {present[0]} already. Choose another output folder.")
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """With neither a result nor an error, an earlier run had finished this cube."""
@@ -70,7 +79,7 @@ def classify_batch(
     opening: Opening,
     output: Path,
 ) -> Iterator[Outcome]:
-    """A folder of results per cube. "{dir}" in a reference's path is each cube's own folder."""
+    """A folder of results per cube."""
     for cube, name in _folder_names(cubes).items():
         folder = output / name
         try:
@@ -80,10 +89,6 @@ def classify_batch(
             raise
         except HypersweepError as error:
             yield Outcome(cube, folder, error=error)
-
-
-def beside(reference: Path | None, cube: Path) -> Path | None:
-    return reference and Path(str(reference).replace("{dir}", str(cube.parent)))
 
 
 def _classify(model: Model, paths: dict[str, Any], opening: Opening, folder: Path) -> Result | None:

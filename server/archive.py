@@ -1,11 +1,12 @@
 """Stored captures with their results and labels, and the cohort that the labels make."""
 
 import json
+import os
 import re
 import shutil
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class Archive:
             folder.mkdir(mode=0o700, exist_ok=True)
         self._writing = threading.Lock()
         self._block_spectra = lru_cache(2)(self._read_block_spectra)
+        self._cohort_row = cache(self._describe_case)  # A capture never changes.
 
     def record(self, capture_id: str) -> CaptureRecord:
         try:
@@ -49,8 +51,8 @@ class Archive:
             raise not_found("capture") from None
 
     def describe(self, record: CaptureRecord) -> Capture:
-        finished = [path.parent.name for path in self._results.glob(f"{record.id}_*/{SUMMARY}")]
-        results = sorted(finished, key=lambda name: -int(name.rpartition("_")[2]))
+        folders = sorted(self._result_folders(record.id).items(), reverse=True)
+        results = [folder.name for _, folder in folders if (folder / SUMMARY).exists()]
         return Capture(
             **dict(record), results=results, labelled=self._label_path(record.id).exists()
         )
@@ -69,17 +71,15 @@ class Archive:
                 self.store.delete(capture_id)
             except InputError as error:
                 raise HTTPException(409, str(error)) from None
-            for folder in self._results.glob(f"{capture_id}_*"):
+            for folder in self._result_folders(capture_id).values():
                 shutil.rmtree(folder)
             self._label_path(capture_id).unlink(missing_ok=True)
             self._write_cohort()
 
-    def adapt(self, model: Model, normal: NormalSample | None, subject: str | None) -> Model:
+    def adapt(self, model: Model, normal: NormalSample | None) -> Model:
         if normal is None:
             return model
         cube = self.cube(normal.capture_id)
-        if subject and cube.info.subject not in (None, subject):
-            raise InputError("The normal sample is another subject's. Mark this subject's own.")
         outlines = [Outline(label="normal", points=points) for points in normal.polygons]
         region = rasterize(_geojson(outlines), cube.shape[1:], None) == NORMAL if outlines else None
         return model.for_patient(cube, region=region)
@@ -87,7 +87,7 @@ class Archive:
     def add_result(self, capture_id: str, result: Result) -> StoredResult:
         color = render.color(self.cube(capture_id))
         with self._writing:
-            number = 1 + len(list(self._results.glob(f"{capture_id}_*")))
+            number = 1 + max(self._result_folders(capture_id), default=0)
             folder = self._results / f"{capture_id}_{number}"
             folder.mkdir()
         write_result(result, color, folder)
@@ -137,23 +137,8 @@ class Archive:
 
     def cohort(self) -> list[dict[str, str]]:
         """A row per labelled capture, with paths relative to the data folder."""
-        rows = []
-        for path in sorted(self._labels.glob("*.geojson")):
-            if path.stem in self.store.ids("raw"):
-                record = self.record(path.stem)
-                cubes = {"cube": self.store.path(record.id).name, **record.references}
-                rows.append(
-                    {
-                        "patient": " ".join((record.info.subject or "").split()),
-                        **{
-                            c: f"captures/{cubes[c]}" if c in cubes else ""
-                            for c in ("cube", "white", "dark")
-                        },
-                        "mask": f"labels/{path.name}",
-                        "note": SIMULATED_NOTICE * record.info.simulated,
-                    }
-                )
-        return rows
+        labelled = {path.stem for path in self._labels.glob("*.geojson")}
+        return [self._cohort_row(name) for name in sorted(labelled & {*self.store.ids("raw")})]
 
     def spectrum(self, capture_id: str, points: Sequence[Point]) -> Spectrum:
         cube = self.cube(capture_id)
@@ -178,10 +163,26 @@ class Archive:
             sd=values.std(axis=1).tolist(),
         )
 
+    def _describe_case(self, capture_id: str) -> dict[str, str]:
+        record = self.record(capture_id)
+        names = {"cube": self.store.path(capture_id).name, **record.references}
+        return {
+            "patient": " ".join((record.info.subject or "").split()),
+            **dict.fromkeys(("cube", "white", "dark"), ""),
+            **{column: f"captures/{name}" for column, name in names.items()},
+            "mask": f"labels/{self._label_path(capture_id).name}",
+            "note": SIMULATED_NOTICE * record.info.simulated,
+        }
+
     def _read_block_spectra(self, capture_id: str) -> Array:
         cube = self.cube(capture_id)
         capture = CalibratedCapture.of(cube, None, None, cube.wavelengths)
         return capture.measure(np.empty((0, len(cube.wavelengths)))).spectra
+
+    def _result_folders(self, capture_id: str) -> dict[int, Path]:
+        """By their number."""
+        own = re.findall(rf"^{capture_id}_(\d+)$", "\n".join(os.listdir(self._results)), re.M)
+        return {int(number): self._results / f"{capture_id}_{number}" for number in own}
 
     def _label_path(self, capture_id: str) -> Path:
         return self._labels / f"{capture_id}.geojson"

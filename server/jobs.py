@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import HTTPException
+from pydantic import ValidationError
 
 from acquisition import rig as rigs
 from acquisition.errors import HypersweepError, InputError, RigBusyError, SweepCancelledError
@@ -61,7 +62,11 @@ class Jobs:
         self.running: Job | None = None
         self._jobs: dict[str, Job] = {}
         for path in sorted(folder.glob("*.json")):
-            job = Job(Sweep.model_validate_json(path.read_bytes()))
+            try:
+                job = Job(Sweep.model_validate_json(path.read_bytes()))
+            except ValidationError:
+                log.warning("%s is damaged, and is left out. Its capture is not affected.", path)
+                continue
             if job.status.state == "running":
                 job.update(state="failed", reason="The service stopped during the sweep.")
             self._jobs[job.status.id] = job
@@ -144,7 +149,7 @@ class Jobs:
         ending: dict[str, Any] = {"state": "completed"}
         try:
             if model:
-                model = self._archive.adapt(model, job.status.request.normal, sweep.request.subject)
+                model = self._archive.adapt(model, job.status.request.normal)
                 job.stream = self.rig.open_stream(sweep, model)
             captured = self.rig.run(sweep, job.on_frame, job.progress, job.cancel, on_start)
             ending["verdict"] = captured.record.verdict

@@ -16,7 +16,7 @@ from acquisition.errors import HypersweepError, InputError
 from acquisition.files import envi
 from acquisition.files.publish import publishing
 from acquisition.files.stored import ReadOptions, Stored
-from acquisition.files.wavelengths import from_user
+from acquisition.files.wavelengths import from_user, require_agreement
 from acquisition.lazy import Array, LazyArray
 
 StrPath = str | PathLike[str]
@@ -71,18 +71,23 @@ def read_cube(
     `variable` picks an array in a MATLAB or .npz file. `like` is the capture that a reference
     belongs to, and lends it wavelengths. `partial` opens the finished bands of a broken sweep.
     """
+    return open_cube(path, read_options(wavelengths, axes, variable, partial), like)
+
+
+def open_cube(path: StrPath, options: ReadOptions, like: Cube | None = None) -> Cube:
     if not isinstance(path, str | PathLike):
         raise InputError("Give a path, or for an array a Cube: hs.Cube(data, wavelengths).")
     path = Path(path)
-    options = read_options(wavelengths, axes, variable, partial)
     if like is not None:
         options = replace(options, expected_bands=len(like.wavelengths))
-    _, stored = open_stored(path, options)
+    found, stored = open_stored(path, options)
     with naming(path):
         nm = stored.wavelengths
         if like is not None and nm is None and len(stored.data) == 1:
             nm = like.wavelengths[:1]
         elif options.wavelengths is not None and (like is None or nm is None):
+            if options.is_shared and found is not TIVITA:  # Its wavelengths are only nominal.
+                require_agreement(nm, options.wavelengths)
             nm = options.wavelengths
         elif like is not None and nm is None and len(stored.data) == len(like.wavelengths):
             nm = like.wavelengths

@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,8 @@ def write(cube: Cube, path: Path) -> None:
 
 def _siblings(path: Path, names: set[str]) -> list[Path]:
     wanted = {name.lower() for name in names}
-    return sorted(f for f in path.parent.iterdir() if f.name.lower() in wanted and f.is_file())
+    found = (path.with_name(name) for name in os.listdir(path.parent) if name.lower() in wanted)
+    return sorted(file for file in found if file.is_file())
 
 
 def _values(header: Header, path: Path) -> LazyArray:

@@ -1,6 +1,7 @@
 """Masks and ground truth: 0 normal, 1 tumor, 2 not assessed or unlabelled."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ PALETTE = ((0, 114, 178), (230, 159, 0), (128, 128, 128))
 CODING_KEY = "hypersweep mask"
 CODING = "version 1: 0 normal, 1 tumor, 2 not assessed"
 ORIGIN_KEY = "hypersweep origin"
+CHECKSUM_KEY = "hypersweep crc32"
 USUAL_TRUE_VALUES = {1, 255, 65535}
 EXAMPLE = "`labels` tumor=2,normal=1+3"
 
@@ -71,15 +73,13 @@ def read_truth(path: Path, shape: tuple[int, int], labels: Labels | None = None)
             from acquisition.files.geojson import rasterize
 
             return Truth(rasterize(path.read_text("utf-8-sig"), shape, labels))
-        values, text = _read_values(path)
+        values, is_ours = _read_values(path)
         if values.shape != shape:
             raise InputError(
                 f"The mask is {values.shape[0]} x {values.shape[1]} pixels, but its cube is "
                 f"{shape[0]} x {shape[1]}. Export it at the cube's size and orientation."
             )
-        if CODING_KEY in text:
-            return Truth(np.minimum(values, NOT_ASSESSED).astype(np.uint8))
-        return decode(values, labels)
+        return Truth(values) if is_ours else decode(values, labels)
 
 
 def read_region(path: Path, shape: tuple[int, int]) -> Array:
@@ -89,9 +89,17 @@ def read_region(path: Path, shape: tuple[int, int]) -> Array:
 
 
 def is_prediction(path: Path) -> bool:
-    """Whether a model made this mask, so that it can be made again."""
+    """Whether this is a model's mask that nobody has corrected, so that it can be made again."""
     with naming(path), open_image(path) as image:
-        return image.info.get(ORIGIN_KEY) == "model"
+        checksum = str(zlib.crc32(image.tobytes()))
+        text = image.info
+    return text.get(ORIGIN_KEY) == "model" and text.get(CHECKSUM_KEY, checksum) == checksum
+
+
+def require_replaceable(path: Path) -> None:
+    """Only a model's mask is replaced: anything else may be somebody's work."""
+    if path.exists() and path.stat().st_size and not is_prediction(path):
+        raise InputError(f"{path} exists and may be ground truth. Choose another name.")
 
 
 def decode(values: Array, labels: Labels | None) -> Truth:
@@ -125,6 +133,7 @@ def write_mask(
     text = png_text(simulated, provisional)
     text.add_text(CODING_KEY, CODING)
     text.add_text(ORIGIN_KEY, "ground truth" if is_truth else "model")
+    text.add_text(CHECKSUM_KEY, str(zlib.crc32(np.ascontiguousarray(mask).data)))
     image.save(target, "PNG", pnginfo=text, compress_level=1)
 
 
@@ -135,7 +144,8 @@ def png_text(simulated: bool, provisional: bool = False) -> PngImagePlugin.PngIn
     return text
 
 
-def _read_values(path: Path) -> tuple[Array, Mapping[str, str]]:
+def _read_values(path: Path) -> tuple[Array, bool]:
+    """The values, and whether they are in our own coding."""
     suffix = path.suffix.lower()
     if suffix in (".jpg", ".jpeg"):
         raise InputError("JPEG compression invents labels. Save the mask as PNG.")
@@ -143,23 +153,41 @@ def _read_values(path: Path) -> tuple[Array, Mapping[str, str]]:
         _, stored = open_stored(path, ReadOptions(expected_bands=1, is_mask=True))
         if len(stored.data) != 1:
             raise InputError(f"It has {len(stored.data)} bands, but a mask has one.")
-        return np.array(stored.data[0]), {}
+        return np.array(stored.data[0]), False
     with open_image(path) as image:
-        text = {str(key): str(value) for key, value in image.info.items()}
         if getattr(image, "n_frames", 1) > 1:
             raise InputError("It has several pages, but a mask has one.")
+        if CODING_KEY in image.info:
+            return _by_color(image), True
         values = np.asarray(image)
-        if values.ndim == 2 and (image.mode != "P" or CODING_KEY in text):
-            return values.astype(np.uint8) if values.dtype == bool else values, text
+        if values.ndim == 2 and image.mode != "P":
+            return values.astype(np.uint8) if values.dtype == bool else values, False
         pixels = np.asarray(image.convert("RGBA"))
     is_gray = (pixels[..., 1:3] == pixels[..., :1]).all()
     if values.ndim == 2:
         # A palette may list white before black, so gray levels count and not their order.
-        return pixels[..., 0] if is_gray and values.max() <= 1 else values, text
+        return pixels[..., 0] if is_gray and values.max() <= 1 else values, False
     colors = pixels[..., 0] if is_gray else pixels[..., :3] @ np.array([65536, 256, 1])
     if (transparent := pixels[..., 3] == 0).any():
-        return np.where(transparent, np.nan, colors), text
-    return colors, text
+        return np.where(transparent, np.nan, colors), False
+    return colors, False
+
+
+def _by_color(image: Image.Image) -> Array:
+    """Editors keep a PNG's text, but may reorder its palette or save it as RGB."""
+    palette = [level for color in PALETTE for level in color]
+    if image.getpalette() == palette:
+        return np.asarray(image)
+    pixels = np.asarray(image.convert("RGBA"))
+    matches = [(pixels == (*color, 255)).all(axis=-1) for color in PALETTE]
+    matches[NOT_ASSESSED] |= pixels[..., 3] == 0
+    if (other := ~np.any(matches, axis=0)).any():
+        colors = ", ".join("#{:02x}{:02x}{:02x}".format(*color) for color in PALETTE)
+        raise InputError(
+            f"{other.sum():,} of its pixels have none of a hypersweep mask's colors ({colors}). "
+            "Paint with those alone, with a hard-edged brush."
+        )
+    return np.argmax(matches, axis=0).astype(np.uint8)
 
 
 def _numbers(words: frozenset[str]) -> list[float]:

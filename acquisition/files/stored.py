@@ -32,6 +32,8 @@ class ReadOptions:
     # How many bands a reference should have, known from the capture that it belongs to.
     expected_bands: int | None = None
     is_mask: bool = False
+    # Whether `wavelengths` were given for many files, of which some may state their own.
+    is_shared: bool = False
 
 
 @dataclass(frozen=True)

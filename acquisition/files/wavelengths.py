@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from acquisition.cube import MAX_BANDS, Wavelengths, checked_wavelengths
-from acquisition.errors import InputError
+from acquisition.cube import MAX_BANDS, SAME_BAND_NM, Wavelengths, checked_wavelengths
+from acquisition.errors import InputError, name_bands
 
 NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
 NANOMETERS_PER_UNIT = {
@@ -77,6 +77,16 @@ def from_user(given: ArrayLike | str | PathLike[str]) -> Wavelengths:
         lines = Path(text).read_text("utf-8-sig", "replace").splitlines()
         text = "\n".join(line for line in lines if re.match(r'\s*"?[\d.]', line))
     return parse_list(text)
+
+
+def require_agreement(stated: Wavelengths | None, given: Wavelengths) -> None:
+    if stated is not None and (
+        len(stated) != len(given) or np.abs(stated - given).max() > SAME_BAND_NM
+    ):
+        raise InputError(
+            f"It states its own wavelengths ({name_bands(stated)}), and `wavelengths` gives others "
+            "or another order. Use `hypersweep convert` to give each file the right ones."
+        )
 
 
 def parse_list(text: str) -> Wavelengths:

@@ -1,6 +1,7 @@
 """The capture store: a folder of OME-Zarr captures that are added to and never changed."""
 
 import math
+import os
 import re
 import secrets
 import shutil
@@ -71,10 +72,8 @@ class Store:
 
     def ids(self, role: Role | None = None) -> list[str]:
         """Newest first."""
-        found = (re.match(ID_PATTERN, path.name) for path in self.folder.iterdir())
-        return sorted(
-            {m[0] for m in found if m and role in (None, m[0].split("-")[1])}, reverse=True
-        )
+        found = re.findall(f"^{ID_PATTERN}", "\n".join(os.listdir(self.folder)), re.M)
+        return sorted({name for name in found if not role or f"-{role}-" in name}, reverse=True)
 
     def records(
         self, role: Role | None = None, before: str | None = None
@@ -114,9 +113,10 @@ class Store:
         return recording.record
 
     def delete(self, capture_id: str) -> None:
-        path = self.path(capture_id)
-        users = [r.id for r in self.records("raw") if path.name in r.references.values()]
-        if users or self.record(capture_id).state == "running":
+        path, record = self.path(capture_id), self.record(capture_id)
+        specimens = () if record.role == "raw" else self.records("raw")
+        users = [r.id for r in specimens if path.name in r.references.values()]
+        if users or record.state == "running":
             raise InputError(
                 f"This capture is running, or is the reference of {len(users)} others. "
                 "Cancel it, or delete those first."

@@ -44,10 +44,11 @@ def classify(
 ) -> None:
     """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
     from acquisition.errors import InputError
-    from inference.inputs import Opening
+    from inference.adaptation import adapted, open_normal
+    from inference.inputs import Opening, beside
     from inference.model import load_model
 
-    opening = Opening(wavelengths, axes, variable, line_scan)
+    opening = Opening(wavelengths, axes, variable, line_scan, is_shared=len(cubes) > 1)
     is_mask = output.suffix.lower() == ".png"
     if is_mask and len(cubes) > 1:
         raise InputError("One .png cannot hold several masks. Give a folder as the output.")
@@ -59,10 +60,14 @@ def classify(
     loaded = load_model(model)
     if normal_mask and not normal and len(cubes) > 1:
         raise InputError("With several cubes, say which one --normal-mask marks, with --normal.")
-    if normal or normal_mask:
-        loaded = adapted(loaded, normal or cubes[0], normal_mask, white, dark, opening)
+    first = (cubes[0], beside(white, cubes[0]), beside(dark, cubes[0]))
+    if normal:
+        sample = open_normal(normal, beside(white, normal), beside(dark, normal), opening)
+        loaded = adapted(loaded, sample, normal_mask, line_scan)
+    elif normal_mask:
+        loaded = adapted(loaded, opening.open(*first), normal_mask, line_scan)
     if is_mask:
-        result = loaded.classify(*opening.open(cubes[0], white, dark), line_scan=line_scan)
+        result = loaded.classify(*opening.open(*first), line_scan=line_scan)
         save_mask(result.mask, output, result.simulated)
         print(f"Wrote {output}: {describe(result)}")
     else:
@@ -87,29 +92,12 @@ def label(
     print(f"Wrote {output}: {mask.mean():.1%} tumor, above {used:g}{mark}. Check it by eye.")
 
 
-def adapted(
-    model: "Model",
-    normal: Path,
-    normal_mask: Path | None,
-    white: Path | None,
-    dark: Path | None,
-    opening: "Opening",
-) -> "Model":
-    from acquisition.files.masks import read_region
-
-    inputs = opening.open(normal, white, dark)
-    region = read_region(normal_mask, inputs.cube.shape[1:]) if normal_mask else None
-    return model.for_patient(*inputs, region=region, line_scan=opening.line_scan)
-
-
 def check_mask_output(output: Path, overwrite: bool = False) -> None:
-    """Only a model's mask is replaced: anything else may be somebody's work."""
-    from acquisition.errors import InputError
-    from acquisition.files.masks import is_prediction
+    from acquisition.files.masks import require_replaceable
 
     options.check_output(output, ".png")
-    if not overwrite and output.exists() and output.stat().st_size and not is_prediction(output):
-        raise InputError(f"{output} exists and may be ground truth. Choose another name.")
+    if not overwrite:
+        require_replaceable(output)
 
 
 def save_mask(mask: "Array", output: Path, simulated: bool, is_truth: bool = False) -> None:

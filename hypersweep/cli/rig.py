@@ -85,11 +85,11 @@ def capture(
             raise InputError(f"{output} is not empty. Choose a new folder for this result.")
     loaded = None
     if model:
-        from inference.inputs import Opening
+        from acquisition.files import read_cube
         from inference.model import load_model
 
         loaded = load_model(model)
-        loaded = masks.adapted(loaded, normal, None, None, None, Opening()) if normal else loaded
+        loaded = loaded.for_patient(read_cube(normal)) if normal else loaded
         loaded.warm_up()
     window = region and [int(n) for n in options.numbers(region, 4, "--region", "100,200,390,435")]
     with open_rig(rig, data) as opened:
@@ -112,9 +112,8 @@ def capture(
             )
     print_table((f.check, f.level, f.message) for f in captured.record.verdict)
     if captured.result:
-        _save_result(
-            captured, output or opened.store.folder.with_name("results") / f"{captured.record.id}_1"
-        )
+        (results := opened.store.folder.with_name("results")).mkdir(mode=0o700, exist_ok=True)
+        _save_result(captured, output or results / f"{captured.record.id}_1")
     print(f"Captured {captured.cube} in {captured.record.seconds:.1f} s:\n{captured.path}")
 
 

@@ -100,4 +100,4 @@ def _adapt(model: Model, cases: list[Case], truths: list[Array]) -> Model | None
     except InputError:
         return None
     truths[chosen] = np.where(region, np.uint8(NOT_ASSESSED), truths[chosen])
-    return adapted
+    return Model(adapted.content)  # Here the cohort says who is who, and not the files.

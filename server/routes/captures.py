@@ -93,9 +93,7 @@ async def classify_capture(
 
     def classify() -> StoredResult:
         cube = archive.cube(capture_id)
-        model = archive.adapt(
-            service.library.get(wanted.model_id), wanted.normal, cube.info.subject
-        )
+        model = archive.adapt(service.library.get(wanted.model_id), wanted.normal)
         return archive.add_result(capture_id, model.classify(cube))
 
     return await service.work(classify)

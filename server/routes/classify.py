@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from acquisition.files.masks import read_region
+from inference.adaptation import adapted, open_normal
 from server import encoding
 from server.schemas import Classified
 from server.state import Admitted, Scratch
@@ -9,7 +9,7 @@ from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
 router = APIRouter(tags=["classify"])
 
 FILES = CUBE_FIELDS | {
-    "normal": "This patient's known-normal cube, with the same references",
+    "normal": "This patient's known-normal cube: calibrated, or with the same references",
     "normal_mask": "Marks the normal region of `normal` or, without that, of `cube`",
 }
 TEXTS = OPENING_FIELDS | {"model_id": "By default the active model"}
@@ -29,12 +29,13 @@ async def classify(
 
     def respond() -> Response:
         model, inputs = service.library.get(upload.text("model_id")), upload.inputs()
-        line_scan = upload.opening().line_scan
-        normal_path, mask_path = upload.path("normal"), upload.path("normal_mask")
-        if normal_path or mask_path:
-            normal = upload.opening().read(normal_path) if normal_path else inputs.cube
-            region = read_region(mask_path, normal.shape[1:]) if mask_path else None
-            model = model.for_patient(normal, *inputs[1:], region=region, line_scan=line_scan)
-        return encoding.result_response(model.classify(*inputs, line_scan=line_scan), wanted)
+        opening, normal, mask = upload.opening(), upload.path("normal"), upload.path("normal_mask")
+        if normal:
+            sample = open_normal(normal, upload.path("white"), upload.path("dark"), opening)
+            model = adapted(model, sample, mask, opening.line_scan)
+        elif mask:
+            model = adapted(model, inputs, mask, opening.line_scan)
+        result = model.classify(*inputs, line_scan=opening.line_scan)
+        return encoding.result_response(result, wanted)
 
     return await service.work(respond)

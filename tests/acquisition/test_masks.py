@@ -8,11 +8,11 @@ import tifffile
 from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import hypersweep as hs
 from acquisition.files.geojson import outline, rasterize
-from acquisition.files.masks import Labels, read_truth, write_mask
+from acquisition.files.masks import Labels, is_prediction, read_truth, write_mask
 
 CODES = np.array([[0, 1, 2], [3, 4, 2]], np.uint8)
 BINARY = (CODES == 2).astype(np.uint8)
@@ -86,3 +86,35 @@ def test_our_masks_are_paletted_marked_and_describe_themselves(tmp_path):
         assert (image.mode, image.info["Warning"]) == ("P", "SIMULATED DATA")
         np.testing.assert_array_equal(image, CODES % 3)
     np.testing.assert_array_equal(read_truth(path, (2, 3)).mask, CODES % 3)
+
+
+def saved_again(path, image):
+    """As an image editor does it: with other pixels, and the same text."""
+    text = PngImagePlugin.PngInfo()
+    with Image.open(path) as original:
+        for key, value in original.text.items():
+            text.add_text(key, value)
+    image.save(path, pnginfo=text)
+
+
+@pytest.mark.parametrize("form", ["RGB", "RGBA", "reordered"])
+def test_our_mask_means_the_same_after_an_editor_saved_it(form, tmp_path):
+    mask = CODES % 3
+    write_mask(mask, path := tmp_path / "mask.png", simulated=True)
+    with Image.open(path) as image:
+        edited = image.remap_palette([1, 2, 0]) if form == "reordered" else image.convert(form)
+    saved_again(path, edited)
+    np.testing.assert_array_equal(read_truth(path, mask.shape).mask, mask)
+    saved_again(path, edited.convert("L"))
+    with pytest.raises(hs.InputError, match="#e69f00"):
+        read_truth(path, mask.shape)
+
+
+def test_a_prediction_that_was_corrected_is_no_longer_one(tmp_path):
+    write_mask(BINARY, path := tmp_path / "mask.png", simulated=True)
+    assert is_prediction(path)
+    with Image.open(path) as image:
+        edited = image.copy()
+    edited.putpixel((0, 0), 1)
+    saved_again(path, edited)
+    assert not is_prediction(path)

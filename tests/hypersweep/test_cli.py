@@ -15,7 +15,7 @@ from benchmarks.faults import check_against_scene
 from benchmarks.sweep import simulated_rig
 from simulators.devices.bench import Bench
 from tests.acquisition.test_drivers import DEMO_CAMERA
-from tests.helpers import cli, dice
+from tests.helpers import STUDIO, cli, dice
 
 
 @pytest.fixture
@@ -167,3 +167,41 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path):
         ["train", "none.csv", "-o", "taken/a.onnx"],
     ):
         assert "taken is not a folder" in cli(*command, ok=False, cwd=tmp_path)
+
+
+def test_a_batch_keeps_ground_truth_that_lies_where_its_results_would(files, tmp_path):
+    (tmp_path / "raw").mkdir()
+    Image.new("L", (3, 3)).save(truth := tmp_path / "raw/mask.png")
+    before = truth.read_bytes()
+    assert "ground truth" in cli("classify", "raw.hdr", *files, "-o", ".", ok=False, cwd=tmp_path)
+    assert truth.read_bytes() == before
+
+
+def test_errors_spell_options_as_flags(files, tmp_path):
+    command = ["classify", "raw.hdr", *files[4:], "-o", "mask.png"]
+    assert "--white and --dark" in cli(*command, ok=False, cwd=tmp_path)
+
+
+def test_a_calibrated_normal_goes_with_a_raw_specimen(files, model, unseen, tmp_path):
+    normal = hs.calibrate(*STUDIO.capture(100, "normal")[:3])
+    hs.write_cube(normal, tmp_path / "normal.npz")
+    references = [name.replace(".hdr", ".img") for name in files]
+    references[1] = "{dir}/white.hdr"
+    cli("classify", "raw.hdr", *references, "--normal", "normal.npz", "-o", "m.png", cwd=tmp_path)
+    with Image.open(tmp_path / "m.png") as mask:
+        np.testing.assert_array_equal(mask, model.for_patient(normal).classify(*unseen[:3]).mask)
+
+
+def test_wavelengths_for_a_batch_do_not_overrule_a_file(files, unseen, tmp_path):
+    np.save(tmp_path / "bare.npy", unseen[0].data[::-1])
+    descending = ",".join(map(str, unseen[0].wavelengths[::-1]))
+    command = ["classify", "bare.npy", "raw.hdr", *files, "--wavelengths", descending, "-o", "out"]
+    assert "raw.hdr: It states its own wavelengths" in cli(*command, ok=False, cwd=tmp_path)
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["bare"]
+
+
+def test_the_simulated_rig_keeps_the_settings_in_its_file(tmp_path):
+    with simulated_rig(tmp_path, "--size", "48x64") as rig:
+        rig.write_text("reference_frames = 7\n" + rig.read_text())
+    with simulated_rig(tmp_path, "--size", "48x64") as rig:
+        assert read_rig_file(rig).settings.reference_frames == 7

@@ -230,3 +230,20 @@ def test_without_torch_the_networks_name_the_extra(cases, monkeypatch):
     monkeypatch.setattr("inference.methods.base.find_spec", lambda name: None)
     with pytest.raises(hs.InputError, match="'train' extra"):
         hs.train(cases)
+
+
+def test_a_model_adapted_to_one_subject_refuses_another(model, unseen):
+    raw, white, dark, _ = unseen
+    mine, theirs = (hs.Cube(raw.data, raw.wavelengths, raw.info, subject=s) for s in ("Ab7", "c8"))
+    adapted = model.for_patient(mine, white, dark)
+    assert adapted.classify(mine, white, dark).model["adapted_to_patient"]
+    with pytest.raises(hs.InputError, match="another subject's"):
+        adapted.classify(theirs, white, dark)
+    with pytest.raises(hs.InputError, match="another subject's"):
+        adapted.stream(white, dark, info=theirs.info)
+    assert b"Ab7" not in adapted.content
+
+
+def test_lda_scores_still_rank_the_tissue(trained, unseen):
+    score = trained("lda").classify(*unseen[:3]).score
+    assert np.isin(score, (0, 1)).mean() < 0.001
