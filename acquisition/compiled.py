@@ -1,38 +1,42 @@
-"""Compiling and threading the loops that run over a cube's pixels.
+"""Compiling the loops that run over a cube's pixels.
 
-Kernels are serial and release the GIL; threads come from one shared pool. numba's own parallel
-loops abort the process when two requests enter them at once.
+Kernels are serial and release the GIL, and `threads` shares them out. numba's own parallel loops
+abort the process when two requests enter them at once.
 """
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import pairwise
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
 
-import joblib
 import numba
 from llvmlite import ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 P = ParamSpec("P")
-T = TypeVar("T")
 R = TypeVar("R")
 
-# Below this many values, handing work to another thread costs more than it saves.
-WORTH_A_THREAD = 50_000
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba's own loads its whole compiler, and SciPy, to run code that is compiled already."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
-def kernel(
-    signatures: Sequence[Any] | None = None, **options: Any
-) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def kernel(signature: Any = None, **options: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """With no `signature`, it is compiled for the types of each call."""
+
     def compile_function(function: Callable[P, R]) -> Callable[P, R]:
-        settings = {"nogil": True, "error_model": "numpy", **options}
-        try:
-            compiled = numba.njit(signatures, cache=True, **settings)(function)
-        except RuntimeError:  # Neither the install nor a home folder can hold the cache.
-            compiled = numba.njit(signatures, **settings)(function)
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        with suppress(RuntimeError):  # Neither the install nor a home folder can hold the cache.
+            compiled._cache = _QuickCache(function)
+        if signature:
+            compiled.compile(signature)
+            compiled.disable_compile()
         return cast("Callable[P, R]", compiled)
 
     return compile_function
@@ -51,33 +55,3 @@ def prefetch(typing_context: Any, address: Any) -> Any:
         builder.call(hint, [line, to_read, into_second_level, as_data])
 
     return numba.void(numba.intp), generate
-
-
-@cache
-def cores() -> int:
-    """The CPUs that this process may use, within any container limit."""
-    return int(joblib.cpu_count())
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`work` on each item. The caller's thread takes whatever the pool has not begun."""
-    first, *rest = items
-    queued = [(item, _pool(os.getpid()).submit(work, item)) for item in rest]
-    results = [work(first)]
-    return results + [work(item) if job.cancel() else job.result() for item, job in queued]
-
-
-def in_strips(
-    work: Callable[[slice], R], rows: int, values_per_row: int, multiple: int = 1
-) -> list[R]:
-    """`work` on slices that share out `rows` among the cores, each starting at a `multiple`."""
-    groups = -(-rows // multiple)
-    count = max(1, min(cores(), groups, rows * values_per_row // WORTH_A_THREAD))
-    edges = [min(rows, groups * strip // count * multiple) for strip in range(count + 1)]
-    return in_parallel(work, [slice(*edge) for edge in pairwise(edges)])
-
-
-@cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool per process: a forked child does not inherit its parent's threads."""
-    return ThreadPoolExecutor(max(1, cores() - 1), f"hypersweep-{process_id}")

@@ -1,16 +1,21 @@
 """Cube data that stays where it is (a file, another array) until a part is asked for."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from acquisition.threads import in_strips
+
 Array = NDArray[Any]
 Shape = tuple[int, int, int]
 
 TILE_VALUES = 24_000_000
+AXIS_ORDERS = {"bsq": (0, 1, 2), "bil": (1, 0, 2), "bip": (1, 2, 0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +36,12 @@ class LazyArray:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
-        return (self[band] for band in range(len(self)))
+        return frames(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         whole = np.empty(self.shape, self.dtype if dtype is None else dtype)
         for bands, rows in tiles(self):
-            whole[bands, rows] = self.read(bands, rows)
+            copy_into(whole[bands, rows], self.read(bands, rows))
         return whole
 
     def __getitem__(self, key: Any) -> Array:
@@ -70,18 +75,47 @@ CubeData = Array | LazyArray
 
 
 def is_by_rows(data: CubeData) -> bool:
-    return data.by_rows if isinstance(data, LazyArray) else False
+    return data.by_rows if isinstance(data, LazyArray) else interleave(data) == "bip"
 
 
-def tiles(
-    *cubes: CubeData, frames: bool = False, row_multiple: int = 1
-) -> Iterator[tuple[slice, slice]]:
-    """(bands, rows) slices that cover equally shaped cubes in bounded memory.
+def interleave(values: CubeData) -> str:
+    """How (bands, rows, cols) values lie in memory, in ENVI's words."""
+    if isinstance(values, LazyArray):
+        return interleave(values[:, :1]) if values.by_rows else "bsq"
+    band, row, col = values.strides
+    if len(values) > 1 and band == values.itemsize < col:
+        return "bip"
+    return "bil" if len(values) > 1 and col <= band < row else "bsq"
 
-    They follow the cheapest way to read, unless whole `frames` are asked for.
-    """
+
+def empty_like(values: CubeData, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array of this shape that is interleaved as `values` are."""
+    order = AXIS_ORDERS[interleave(values)]
+    return np.empty([shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+
+
+def copy_into(out: Array, values: Array) -> Array:
+    """On every core, and from pixels to frames a row at a time, which stays within the cache."""
+    is_transposed = interleave(values) == "bip" != interleave(out)
+
+    def copy(rows: slice) -> None:
+        for part in range(rows.start, rows.stop) if is_transposed else [rows]:
+            out[:, part] = values[:, part]
+
+    in_strips(copy, out.shape[1], out[:, 0].size)
+    return out
+
+
+def contiguous(values: Array) -> Array:
+    if values.flags.c_contiguous:
+        return values
+    return copy_into(np.empty(values.shape, values.dtype), values)
+
+
+def tiles(*cubes: CubeData, row_multiple: int = 1) -> Iterator[tuple[slice, slice]]:
+    """(bands, rows) slices that cover equally shaped cubes in bounded memory, as they lie."""
     bands, rows, cols = cubes[0].shape
-    if not frames and any(is_by_rows(data) for data in cubes):
+    if any(is_by_rows(data) for data in cubes):
         step = max(1, TILE_VALUES // (bands * cols * row_multiple)) * row_multiple
         for row in range(0, rows, step):
             yield slice(0, bands), slice(row, min(row + step, rows))
@@ -89,6 +123,27 @@ def tiles(
         step = max(1, TILE_VALUES // (rows * cols))
         for band in range(0, bands, step):
             yield slice(band, min(band + step, bands)), slice(0, rows)
+
+
+def frames(data: CubeData, scratch: Path | None = None) -> Iterator[Array]:
+    """Each band in turn, contiguous, from one pass over the source.
+
+    Data that lies by rows is turned around in a nameless file in `scratch`, if it is large.
+    """
+    parts = list(tiles(data))
+    if not is_by_rows(data) or len(parts) == 1:
+        for tile in parts:
+            yield from contiguous(data[tile])
+        return
+    bands, rows, cols = data.shape
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for tile in parts:
+            for band, strip in enumerate(contiguous(data[tile])):
+                file.seek((band * rows + tile[1].start) * cols * data.dtype.itemsize)
+                file.write(strip.data)
+        file.seek(0)
+        for _ in range(bands):
+            yield np.fromfile(file, data.dtype, rows * cols).reshape(rows, cols)
 
 
 def take_bands(data: CubeData, chosen: NDArray[np.intp]) -> CubeData:
@@ -101,17 +156,15 @@ def take_bands(data: CubeData, chosen: NDArray[np.intp]) -> CubeData:
 
     def read(bands: slice, rows: slice) -> Array:
         wanted = chosen[bands]
+        run = _as_slice(wanted)
+        if run is not None and (not is_by_rows(data) or 2 * len(wanted) > len(data)):
+            return data[run, rows]
         if is_by_rows(data):
             # A few bands of a row cost as much memory as all of them, so go strip by strip.
-            span, step = (
-                range(data.shape[1])[rows],
-                max(1, TILE_VALUES // (len(data) * data.shape[2])),
-            )
+            span = range(data.shape[1])[rows]
+            step = max(1, TILE_VALUES // (len(data) * data.shape[2]))
             strips = (span[at : at + step] for at in range(0, len(span), step))
             return np.hstack([data[:, s.start : s.stop : s.step][wanted] for s in strips])
-        run = _as_slice(wanted)
-        if run is not None:
-            return data[run, rows]
         return np.stack([data[band, rows] for band in wanted])
 
     shape = (len(chosen), data.shape[1], data.shape[2])

@@ -15,7 +15,7 @@ import numpy as np
 
 import hypersweep as hs
 from acquisition.errors import DeviceError, SweepCancelledError
-from acquisition.files.ome_zarr import read_journal
+from acquisition.files.own_zarr import read_journal
 from benchmarks.common import table
 from simulators.devices.faults import FAULTS, Fault
 from simulators.optics import reflectance

@@ -7,12 +7,13 @@ The weighted sums are integers, so the order of the frames cannot change a singl
 import numpy as np
 from numba import types
 
-from acquisition.compiled import in_strips, kernel, prefetch
+from acquisition.compiled import kernel, prefetch
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.calibration import (
     Block,
     Limits,
-    block_signatures,
+    block_kernel,
     calibrate_sample,
     limits_of,
     readonly,
@@ -50,8 +51,9 @@ class Accumulator:
         """`rows` starts at a multiple of `BLOCK`."""
         sums, reasons = self.sums[rows], self.reasons[rows]
         blocks = self.blocks[bands, rows.start // BLOCK :]
+        accumulate = _accumulate_pixels if block.keeps_bands_together() else _accumulate_rows
         in_strips(
-            lambda strip: _accumulate(
+            lambda strip: accumulate(
                 *block.strip(strip),
                 self._weights[bands],
                 sums[strip],
@@ -81,35 +83,42 @@ def sum_blocks(columns: Array, out: Array) -> None:
 
 
 @kernel(inline="always")
-def _note_reasons(
+def _close_blocks(
     raw: Array,
     white: Array,
     dark: Array,
     limits: Limits,
+    columns: Array,
     means: Array,
-    top: int,
-    bottom: int,
     reasons: Array,
 ) -> None:
-    """Invalid samples are rare, so they are sought only in blocks whose mean shows one."""
+    """One band's means for a row of blocks, from the sums of its columns.
+
+    Invalid samples are rare, so they are sought only in blocks whose mean shows one.
+    """
+    rows, cols = raw.shape
+    sum_blocks(columns, means)
+    means[-1] *= np.float32(BLOCK / (cols - (len(means) - 1) * BLOCK))
+    share, spoiled = np.float32(1 / (BLOCK * rows)), 0
     for block in range(len(means)):
+        means[block] *= share
+        spoiled += means[block] != means[block]
+    for block in range(len(means) if spoiled else 0):
         if means[block] != means[block]:
-            for y in range(top, bottom):
-                for x in range(block * BLOCK, min((block + 1) * BLOCK, raw.shape[1])):
+            for y in range(rows):
+                for x in range(block * BLOCK, min((block + 1) * BLOCK, cols)):
                     if not calibrate_sample(raw[y, x], white[y, x], dark[y, x], limits)[1]:
                         reason = why_invalid(raw[y, x], white[y, x], dark[y, x], limits)
                         reasons[y, x] = max(reasons[y, x], reason)
 
 
-@kernel(
-    block_signatures(
-        readonly(types.float32, 2),
-        types.int32[:, :, ::1],
-        types.uint8[:, ::1],
-        types.float32[:, :, :],
-    )
+_accumulating = block_kernel(
+    readonly(types.float32, 2), types.int32[:, :, ::1], types.uint8[:, ::1], types.float32[:, :, :]
 )
-def _accumulate(
+
+
+@_accumulating
+def _accumulate_rows(
     raw: Array,
     white: Array,
     dark: Array,
@@ -151,12 +160,46 @@ def _accumulate(
                         columns[at] += value if is_valid else invalid
                 for k in range(weights.shape[1]):
                     add_weighted(row, weights[band, k], sums[y, k])
-            means = np.ascontiguousarray(blocks[band, top // BLOCK])
-            sum_blocks(columns, means)
-            means[-1] *= np.float32(BLOCK / (cols - (len(means) - 1) * BLOCK))
-            share, spoiled = np.float32(1 / (BLOCK * (bottom - top))), 0
-            for block in range(len(means)):
-                means[block] *= share
-                spoiled += means[block] != means[block]
-            if spoiled:
-                _note_reasons(raw[band], white[band], dark[band], own, means, top, bottom, reasons)
+            part, means = (band, slice(top, bottom)), blocks[band, top // BLOCK]
+            means = np.ascontiguousarray(means)
+            _close_blocks(raw[part], white[part], dark[part], own, columns, means, reasons[part[1]])
+
+
+@_accumulating
+def _accumulate_pixels(
+    raw: Array,
+    white: Array,
+    dark: Array,
+    limits: Array,
+    weights: Array,
+    sums: Array,
+    reasons: Array,
+    blocks: Array,
+) -> None:
+    """The same to the bit, for data that keeps each pixel's bands together."""
+    bands, rows, cols = raw.shape
+    zero, invalid = np.float32(0), np.float32(np.nan)
+    by_band, by_sum = np.ascontiguousarray(limits.T).T, np.ascontiguousarray(weights.T)
+    pixel = np.empty(bands, np.float32)
+    columns = np.empty((blocks.shape[2] * BLOCK, bands), np.float32)
+    for top in range(0, rows, BLOCK):
+        bottom = min(top + BLOCK, rows)
+        columns[:] = 0
+        for y in range(top, bottom):
+            for x in range(cols):
+                r, w = np.ascontiguousarray(raw[:, y, x]), np.ascontiguousarray(white[:, y, x])
+                d = np.ascontiguousarray(dark[:, y, x])
+                for band in range(bands):
+                    own = limits_of(by_band, band)
+                    value, is_valid = calibrate_sample(r[band], w[band], d[band], own)
+                    pixel[band] = value if is_valid else zero
+                    columns[x, band] += value if is_valid else invalid
+                for k in range(len(by_sum)):
+                    total = np.int32(0)
+                    for band in range(bands):
+                        total = np.int32(total + np.int32(pixel[band] * by_sum[k, band]))
+                    sums[y, k, x] += total
+        for band in range(bands):
+            part, own = (band, slice(top, bottom)), limits_of(limits, band)
+            means, totals = np.ascontiguousarray(blocks[band, top // BLOCK]), columns[:, band]
+            _close_blocks(raw[part], white[part], dark[part], own, totals, means, reasons[part[1]])

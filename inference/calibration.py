@@ -1,15 +1,27 @@
 """Reflectance = (raw - dark) / (white - dark), NaN where it cannot be known."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 from numpy.typing import ArrayLike
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.cube import Cube, CubeInfo
 from acquisition.errors import BadReferenceError
-from acquisition.lazy import Array, CubeData, LazyArray, is_by_rows, tiles
+from acquisition.lazy import (
+    Array,
+    CubeData,
+    LazyArray,
+    contiguous,
+    empty_like,
+    interleave,
+    is_by_rows,
+    tiles,
+)
+from acquisition.threads import in_strips
 from inference.reasons import Reason
 from inference.references import References, recorded_references
 
@@ -24,12 +36,18 @@ def readonly(dtype: types.Type, ndim: int) -> types.Array:
     return types.Array(dtype, ndim, "A", readonly=True)
 
 
-def block_signatures(*others: types.Type) -> list[types.Type]:
-    """Signatures for a kernel that takes a `Block`'s fields, then `others`."""
-    return [
-        types.void(*[readonly(counts, 3)] * 3, readonly(types.float32, 2), *others)
-        for counts in (types.uint16, types.float32)
-    ]
+def block_kernel(*others: types.Type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """A kernel that takes a `Block`'s fields, then `others`. It loads when it is first called."""
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        @cache
+        def for_counts(dtype: np.dtype[Any]) -> Callable[..., None]:
+            cubes = [readonly(from_dtype(dtype), 3)] * 3
+            return kernel(types.void(*cubes, readonly(types.float32, 2), *others))(function)
+
+        return lambda raw, *rest: for_counts(raw.dtype)(raw, *rest)
+
+    return decorate
 
 
 class Block(NamedTuple):
@@ -44,6 +62,9 @@ class Block(NamedTuple):
 
     def strip(self, rows: slice) -> "Block":
         return Block(self.raw[:, rows], self.white[:, rows], self.dark[:, rows], self.limits)
+
+    def keeps_bands_together(self) -> bool:
+        return all(interleave(part) == "bip" for part in self[:3])
 
 
 @kernel(inline="always")
@@ -77,8 +98,8 @@ def limits_of(limits: Array, band: int) -> Limits:
     return limits[band, 0], limits[band, 1], limits[band, 2], limits[band, 3], limits[band, 4]
 
 
-@kernel(block_signatures(types.float32[:, :, :]))
-def _calibrate_block(raw: Array, white: Array, dark: Array, limits: Array, out: Array) -> None:
+@block_kernel(types.float32[:, :, :])
+def _calibrate_rows(raw: Array, white: Array, dark: Array, limits: Array, out: Array) -> None:
     for y in range(raw.shape[1]):
         for band in range(len(raw)):
             # Free where a row is contiguous already; it lets the loop vectorize.
@@ -90,7 +111,7 @@ def _calibrate_block(raw: Array, white: Array, dark: Array, limits: Array, out: 
                 row[x] = value if is_valid else np.float32(np.nan)
 
 
-@kernel(block_signatures(types.float32[:, :, :]))
+@block_kernel(types.float32[:, :, :])
 def _calibrate_pixels(raw: Array, white: Array, dark: Array, limits: Array, out: Array) -> None:
     """The same, for data that keeps each pixel's bands together."""
     by_band = np.ascontiguousarray(limits.T).T
@@ -103,10 +124,6 @@ def _calibrate_pixels(raw: Array, white: Array, dark: Array, limits: Array, out:
                     r[band], w[band], d[band], limits_of(by_band, band)
                 )
                 pixel[band] = value if is_valid else np.float32(np.nan)
-
-
-def _keeps_bands_together(values: Array) -> bool:
-    return len(values) > 1 and values.strides[0] == values.itemsize < values.strides[2]
 
 
 class Calibration:
@@ -133,7 +150,10 @@ class Calibration:
 
     def block(self, raw: Array, bands: slice, rows: slice) -> Block:
         if self.references is None:
-            parts = [raw, *(np.full(raw.shape[2], level, np.uint16) for level in (1, 0))]
+            # Laid out as the data is, so that the same loop suits all three.
+            shape = (len(raw), 1, raw.shape[2])
+            parts = [raw, *(empty_like(raw, shape, np.uint16) for _ in range(2))]
+            parts[1][:], parts[2][:] = 1, 0
         else:
             parts = [raw, self.references.white[bands, rows], self.references.dark[bands, rows]]
         are_counts = all(part.dtype in (np.uint8, np.uint16) for part in parts)
@@ -141,15 +161,19 @@ class Calibration:
             _cast(np.broadcast_to(part, raw.shape), np.uint16 if are_counts else np.float32)
             for part in parts
         )
-        return Block(raw, white, dark, self._limits[bands])
+        block = Block(raw, white, dark, self._limits[bands])
+        if block.keeps_bands_together():
+            return block
+        raw, white, dark = (contiguous(p) if interleave(p) == "bip" else p for p in block[:3])
+        return Block(raw, white, dark, block.limits)
 
     def reflectance(
         self, raw: CubeData, bands: slice, rows: slice, out: Array | None = None
     ) -> Array:
         block = self.block(raw[bands, rows], bands, rows)
-        values = np.empty(block.raw.shape, np.float32) if out is None else out
+        values = empty_like(block.raw, block.raw.shape, np.float32) if out is None else out
         count, height, width = values.shape
-        compute = _calibrate_pixels if _keeps_bands_together(values) else _calibrate_block
+        compute = _calibrate_pixels if interleave(values) == "bip" else _calibrate_rows
         in_strips(
             lambda strip: compute(*block.strip(strip), values[:, strip]),
             height,
@@ -179,18 +203,16 @@ def calibrate(
     references.check_capture(raw)
     calibration = Calibration(references, len(raw.wavelengths))
     cubes = calibration.cubes(raw.data)
-    data: CubeData
-    if lazy:
-        data = LazyArray(
-            raw.shape,
-            np.dtype(np.float32),
-            lambda bands, rows: calibration.reflectance(raw.data, bands, rows),
-            any(map(is_by_rows, cubes)),
-        )
-    else:
-        data = np.empty(raw.shape, np.float32)
-        if is_by_rows(raw.data) and _keeps_bands_together(raw.data[:, :1]):
-            data = np.moveaxis(data.reshape(*raw.shape[1:], -1), 2, 0)  # Spares a transposition.
+    parts = LazyArray(
+        raw.shape,
+        np.dtype(np.float32),
+        lambda bands, rows: calibration.reflectance(raw.data, bands, rows),
+        any(map(is_by_rows, cubes)),
+    )
+    data: CubeData = parts
+    if not lazy:
+        # Interleaved as the calibrated parts come out, which spares a transposition.
+        data = empty_like(parts, raw.shape, np.float32)
         for bands, rows in tiles(*cubes):
             calibration.reflectance(raw.data, bands, rows, data[bands, rows])
     info = CubeInfo(

@@ -3,9 +3,10 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.files.masks import NOT_ASSESSED, TUMOR
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.reasons import Reason
 from inference.regions import Runs, find_regions
 

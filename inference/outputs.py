@@ -11,7 +11,6 @@ from typing import Any
 
 import tifffile
 
-from acquisition.compiled import in_parallel
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.errors import HypersweepError, InputError, StorageError
 from acquisition.files import source_files
@@ -19,6 +18,7 @@ from acquisition.files.geojson import outline
 from acquisition.files.masks import require_replaceable, write_mask
 from acquisition.files.publish import publishing
 from acquisition.lazy import Array
+from acquisition.threads import in_parallel
 from inference import render
 from inference.inputs import Opening, beside
 from inference.model import Model

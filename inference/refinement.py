@@ -6,8 +6,9 @@ a guide image, so that the score's edges fall on the image's edges.
 
 import numpy as np
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.accumulator import BLOCK, sum_blocks
 from inference.features.components import divide_sums
 

@@ -3,8 +3,8 @@
 import numpy as np
 import onnxruntime
 
-from acquisition.compiled import cores, in_strips
 from acquisition.lazy import Array
+from acquisition.threads import cores, in_strips
 
 
 class Runtime:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.regions import Runs, find_regions, touching_runs
 
 COMPACTNESS = 0.04

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import replace
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from acquisition.cube import (
     find_bands,
 )
 from acquisition.errors import InputError, name_bands
-from acquisition.lazy import Array
+from acquisition.lazy import Array, contiguous, is_by_rows
 from inference.accumulator import Accumulator
 from inference.capture import Capture, Measured, require_scale, scale_of
 from inference.grid import resampling
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from inference.model import Model
 
 LEAST_BANDS_TO_PEEK = 3
+Reference = TypeVar("Reference")
 
 
 class Stream:
@@ -43,7 +44,8 @@ class Stream:
         if wavelengths is None:
             wavelengths = white.wavelengths if isinstance(white, Cube) else model.wavelengths
         self.wavelengths = np.sort(checked_wavelengths(wavelengths))
-        self._model, self._white, self._dark, self._info = model, white, dark, info
+        self._model, self._info = model, info
+        self._white, self._dark = _in_frames(white), _in_frames(dark)
         self._needed = self.wavelengths[resampling(self.wavelengths, model.wavelengths).used]
         self._received = np.zeros(len(self._needed), bool)
         self._lock = threading.Lock()
@@ -151,3 +153,11 @@ class Stream:
         if matrix is None:
             return self._received.copy()
         return np.asarray(~matrix[:, ~self._received].any(axis=1))
+
+
+def _in_frames(reference: Reference) -> Reference | Cube:
+    """One frame of a reference that lies by rows would cost a pass over all of it."""
+    if not (isinstance(reference, Cube) and is_by_rows(reference.data)):
+        return reference
+    data = contiguous(np.asarray(reference.data))
+    return Cube(data, reference.wavelengths, reference.info, name=reference.name)

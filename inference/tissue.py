@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.files.masks import NORMAL
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.accumulator import BLOCK
 from inference.capture import Measured
 from inference.reasons import Reason

@@ -7,9 +7,9 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from acquisition.compiled import cores
 from acquisition.errors import InputError
 from acquisition.progress import Progress
+from acquisition.threads import cores
 
 R = TypeVar("R")
 CONNECT_TIMEOUT_S = 10

@@ -152,7 +152,9 @@ class Download(StreamingResponse):
     def _produce(self) -> None:
         outcome = None
         try:
-            self._write(self._pipe)  # type: ignore[arg-type]
+            # Each piece costs a hop between threads, and zipfile writes 8 kB at a time.
+            with io.BufferedWriter(self._pipe, PIECE_BYTES) as file:
+                self._write(file)
         except Exception as error:
             outcome = error
         with suppress(BrokenPipeError):

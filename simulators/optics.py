@@ -5,8 +5,9 @@ from importlib.resources import files
 
 import numpy as np
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from simulators.scene import MATERIALS, Scene
 
 WHOLE_BLOOD_MOLAR = 150 / 64500

@@ -38,7 +38,8 @@ class Format:
 
 
 ENVI = Format("ENVI", "envi", (".hdr", ".img", ".raw", ".dat", ".bsq"), writer="write")
-OME_ZARR = Format("OME-Zarr", "ome_zarr", (".zarr",), writer="write")
+OWN_ZARR = Format("OME-Zarr", "own_zarr", (".zarr",), writer="write")
+OTHER_ZARR = Format("OME-Zarr", "ome_zarr")
 FOLDER = Format("folder of images", "folder")
 TIVITA = Format("TIVITA", "tivita")
 FORMATS = (
@@ -49,7 +50,8 @@ FORMATS = (
     Format("CRi .im3", "im3", (".im3",), (b"\xc1\x07\0\0",)),
     Format("single image", "folder", (".png", ".pgm", ".bmp"), (b"\x89PNG",), "read_frame"),
     ENVI,
-    OME_ZARR,
+    OWN_ZARR,
+    OTHER_ZARR,
     FOLDER,
     TIVITA,
 )
@@ -149,7 +151,7 @@ def check_writable(path: Path, overwrite: bool) -> Format:
             ".ome.tif, .ome.zarr, .mat or .npz."
         )
     for file in envi.written_files(path) if found is ENVI else [path]:
-        if file.is_dir() and not (found is OME_ZARR and found.function("is_replaceable")(file)):
+        if file.is_dir() and not (found is OWN_ZARR and found.function("is_replaceable")(file)):
             raise InputError(f"{file} is a capture or a folder, and is kept. Choose another name.")
         if file.exists() and not overwrite:
             raise InputError(f"{file} exists. Choose another name, or give `overwrite`.")
@@ -166,8 +168,9 @@ def source_files(path: Path) -> list[Path]:
 
 def detect(path: Path) -> Format:
     if path.is_dir():
-        is_zarr = any((path / name).exists() for name in (".zgroup", ".zarray", "zarr.json"))
-        return OME_ZARR if is_zarr else FOLDER
+        if not any((path / name).exists() for name in (".zgroup", ".zarray", "zarr.json")):
+            return FOLDER
+        return OWN_ZARR if OWN_ZARR.function("our_attributes")(path) else OTHER_ZARR
     with path.open("rb") as file:
         start = file.read(64)
     suffix = path.suffix.lower()
@@ -187,7 +190,7 @@ def detect(path: Path) -> Format:
     for found in FORMATS:
         if suffix in found.suffixes:
             return found
-    names = ", ".join(found.name for found in FORMATS)
+    names = ", ".join(dict.fromkeys(found.name for found in FORMATS))
     raise InputError(f"It is in none of the known formats ({names}). ENVI needs its .hdr too.")
 
 

@@ -24,14 +24,13 @@ from acquisition.files.stored import (
     mapped,
 )
 from acquisition.files.wavelengths import from_band_names, in_nanometers
-from acquisition.lazy import Array, LazyArray, is_by_rows, tiles
+from acquisition.lazy import AXIS_ORDERS, Array, LazyArray, interleave, is_by_rows, tiles
 
 DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bsq", ".bil", ".bip", ".bin", ".envi")
 DATA_TYPES = {
     **{1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"},
     **{12: "u2", 13: "u4", 14: "i8", 15: "u8"},
 }
-AXES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
 MILLIMETERS_PER_UNIT = {"meters": 1e3, "millimeters": 1.0, "micrometers": 1e-3}
 OUR_PREFIX = "hypersweep "
 
@@ -92,11 +91,13 @@ def write(cube: Cube, path: Path) -> None:
     if dtype not in codes:
         dtype = np.dtype("f4" if dtype.kind == "f" else "i2")
     # Following the source's layout lets both files be passed through once, front to back.
-    by_rows = is_by_rows(cube.data)
+    layout = "bsq"
+    if is_by_rows(cube.data):
+        layout = "bip" if interleave(cube.data) == "bip" else "bil"
     with data_path.open("wb") as file:
         for tile in tiles(cube.data):
-            part = cube.data[tile]
-            file.write(np.ascontiguousarray(part.swapaxes(0, 1) if by_rows else part, dtype).data)
+            part = cube.data[tile].transpose(AXIS_ORDERS[layout])
+            file.write(np.ascontiguousarray(part, dtype).data)
     fields = {
         "description": f"{{{SIMULATED_NOTICE if cube.simulated else 'Written by hypersweep'}}}",
         "samples": cube.shape[2],
@@ -105,7 +106,7 @@ def write(cube: Cube, path: Path) -> None:
         "header offset": 0,
         "file type": "ENVI Standard",
         "data type": codes[dtype],
-        "interleave": "bil" if by_rows else "bsq",
+        "interleave": layout,
         "byte order": int(sys.byteorder == "big"),
         "wavelength units": "Nanometers",
         "wavelength": "{" + ", ".join(map(repr, cube.wavelengths.tolist())) + "}",
@@ -130,9 +131,9 @@ def _values(header: Header, path: Path) -> LazyArray:
         "y": header.whole_number("lines"),
         "x": header.whole_number("samples"),
     }
-    interleave = (header.get("interleave") or ("bsq" if sizes["b"] == 1 else "")).lower()
-    if interleave not in AXES:
-        raise InputError(f"The header's interleave is '{interleave}'; give bsq, bil or bip.")
+    layout = (header.get("interleave") or ("bsq" if sizes["b"] == 1 else "")).lower()
+    if layout not in AXIS_ORDERS:
+        raise InputError(f"The header's interleave is '{layout}'; give bsq, bil or bip.")
     code, byte_order = header.whole_number("data type"), header.whole_number("byte order", 0)
     if code not in DATA_TYPES:
         raise InputError(f"The header's data type {code} is none of {list(DATA_TYPES)}.")
@@ -141,7 +142,7 @@ def _values(header: Header, path: Path) -> LazyArray:
     if any(header.numbers("major frame offsets") + header.numbers("minor frame offsets")):
         raise InputError("It has padding between frames. Export it without frame offsets.")
     dtype = np.dtype("<>"[byte_order] + DATA_TYPES[code])
-    axes = AXES[interleave]
+    axes = "".join("byx"[axis] for axis in AXIS_ORDERS[layout])
     shape = tuple(sizes[axis] for axis in axes)
     offset = header.whole_number("header offset", 0)
     if header.whole_number("file compression", 0):

@@ -54,20 +54,38 @@ def rasterize(text: str, shape: tuple[int, int], labels: Labels | None) -> Array
 
 def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
     """One annotation per connected region of each class, along pixel edges, with its holes."""
-    features = []
-    for label, name in CLASS_NAMES.items():
-        edges = np.diff(np.pad(mask == label, ((0, 0), (1, 1))).astype(np.int8))
-        (y, left), (_, right) = np.nonzero(edges == 1), np.nonzero(edges == -1)
-        merged = shapely.union_all(shapely.box(left, y, right, y + 1))
-        properties = {
-            "objectType": "annotation",
-            "classification": {"name": name, "color": list(PALETTE[label])},
-            **({"name": SIMULATED_NOTICE} if simulated else {}),
+    polygons = shapely.get_parts(shapely.polygonize(_borders(mask)))
+    x, y = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(int).T
+    features = [
+        {
+            "type": "Feature",
+            "geometry": json.loads(geometry),
+            "properties": {
+                "objectType": "annotation",
+                "classification": {"name": CLASS_NAMES[label], "color": list(PALETTE[label])},
+                **({"name": SIMULATED_NOTICE} if simulated else {}),
+            },
         }
-        for polygon in shapely.get_parts(merged):
-            geometry = shapely.geometry.mapping(polygon.simplify(0))
-            features.append({"type": "Feature", "geometry": geometry, "properties": properties})
+        for label, geometry in sorted(
+            zip(mask[y, x].tolist(), shapely.to_geojson(polygons), strict=True)
+        )
+    ]
     return {"type": "FeatureCollection", "features": features}
+
+
+def _borders(mask: Array) -> Any:
+    """Straight lines between unlike pixels and around the image, which meet only at their ends."""
+    padded = np.pad(mask, 1, constant_values=len(CLASS_NAMES))
+    # For each corner of a pixel: whether a border leaves it to the left, right, top and bottom.
+    across, down = padded[1:] != padded[:-1], padded[:, 1:] != padded[:, :-1]
+    left, right, up, below = across[:, :-1], across[:, 1:], down[:-1], down[1:]
+    y, x = np.divmod(np.flatnonzero((left | right) & (up | below)), mask.shape[1] + 1)
+    lines = []
+    for order, leaves in ((np.arange(len(x)), right), (np.argsort(x, kind="stable"), below)):
+        corners = np.column_stack([x, y])[order]
+        starts = np.flatnonzero(leaves[y, x][order])
+        lines.append(np.stack([corners[starts], corners[starts + 1]], axis=1))
+    return shapely.linestrings(np.concatenate(lines))
 
 
 def _outlines(content: Any) -> Iterator[tuple[str, Any]]:

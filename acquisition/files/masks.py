@@ -187,7 +187,7 @@ def _by_color(image: Image.Image) -> Array:
             f"{other.sum():,} of its pixels have none of a hypersweep mask's colors ({colors}). "
             "Paint with those alone, with a hard-edged brush."
         )
-    return np.argmax(matches, axis=0).astype(np.uint8)
+    return np.asarray(np.argmax(matches, axis=0), np.uint8)
 
 
 def _numbers(words: frozenset[str]) -> list[float]:

@@ -24,7 +24,7 @@ from acquisition.files.stored import (
 )
 from acquisition.files.variables import choose_cube, choose_wavelengths
 from acquisition.files.wavelengths import in_nanometers
-from acquisition.lazy import Array, LazyArray, tiles
+from acquisition.lazy import Array, LazyArray, frames
 
 ZIP_ENTRY = struct.Struct("<26xHH")
 
@@ -82,10 +82,10 @@ def read_npz(path: Path, options: ReadOptions) -> Stored:
 
 def write_npz(cube: Cube, path: Path) -> None:
     with path.open("wb") as file:
-        stream_npz(cube, file)
+        stream_npz(cube, file, path.parent)
 
 
-def stream_npz(cube: Cube, file: IO[bytes]) -> None:
+def stream_npz(cube: Cube, file: IO[bytes], scratch: Path | None = None) -> None:
     details = {"wavelengths": cube.wavelengths, "hypersweep": json.dumps(dump_info(cube.info))}
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in details.items():
@@ -95,8 +95,8 @@ def stream_npz(cube: Cube, file: IO[bytes]) -> None:
             descr = npy.dtype_to_descr(cube.data.dtype)
             header = {"descr": descr, "fortran_order": False, "shape": cube.shape}
             npy.write_array_header_1_0(entry, header)
-            for tile in tiles(cube.data, frames=True):
-                entry.write(np.ascontiguousarray(cube.data[tile]).data)
+            for frame in frames(cube.data, scratch):
+                entry.write(frame.data)
 
 
 def _layout(file: IO[bytes]) -> Layout:

@@ -22,7 +22,7 @@ from acquisition.files.stored import (
     settle_axes,
 )
 from acquisition.files.wavelengths import from_band_names, in_nanometers
-from acquisition.lazy import Array, LazyArray, tiles
+from acquisition.lazy import Array, LazyArray, frames
 
 MILLIMETERS_PER_UNIT = {"nm": 1e-6, "µm": 1e-3, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 OUR_MARK = "hypersweep "
@@ -56,14 +56,9 @@ def write(cube: Cube, path: Path) -> None:
     dtype = cube.data.dtype.newbyteorder("=")
     if dtype.name in ("int64", "uint64", "float16"):  # OME has no such pixel types.
         dtype = np.dtype(np.float64)
-    frames = (
-        np.ascontiguousarray(frame, dtype)
-        for tile in tiles(cube.data, frames=True)
-        for frame in cube.data[tile]
-    )
     tifffile.imwrite(
         path,
-        frames,
+        (frame.astype(dtype, copy=False) for frame in frames(cube.data, path.parent)),
         shape=cube.shape,
         dtype=dtype,
         ome=True,
@@ -128,8 +123,8 @@ def _data(
 
     def read_pages(slices: tuple[slice, ...]) -> Array:
         with _open(path) as reopened:
-            frames = [reopened.pages[index].asarray() for index in indices[slices[0]]]
-        return np.stack([frame[slices[1:]] for frame in frames])
+            pages = [reopened.pages[index].asarray() for index in indices[slices[0]]]
+        return np.stack([frame[slices[1:]] for frame in pages])
 
     return arranged(shape, dtype, axes, read_pages)
 

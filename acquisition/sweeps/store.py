@@ -18,9 +18,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from acquisition.cube import Cube, CubeInfo, Role
 from acquisition.errors import InputError, StorageError, SweepCancelledError
-from acquisition.files import ome_zarr
+from acquisition.files import own_zarr
 from acquisition.files.publish import require_space, storage_errors, sync
-from acquisition.lazy import Array, tiles
+from acquisition.lazy import Array, frames
 from acquisition.sweeps.plan import Plan
 from acquisition.sweeps.verdict import Finding, RetakeError
 
@@ -89,7 +89,7 @@ class Store:
     def record(self, capture_id: str) -> CaptureRecord:
         path = self.path(capture_id)
         try:
-            record = CaptureRecord(**ome_zarr.our_attributes(path)["capture"])
+            record = CaptureRecord(**own_zarr.our_attributes(path)["capture"])
         except (OSError, KeyError, TypeError, ValueError, ValidationError):
             raise LookupError(capture_id) from None  # Cut off before its first frame.
         if record.state == "running" and not _is_being_written(path):
@@ -106,9 +106,8 @@ class Store:
         )
         recording = Recording(self, record, cube.shape[1:], cube.data.dtype)
         with recording.ending():
-            for bands, rows in tiles(cube.data, frames=True):
-                for band, frame in enumerate(cube.data[bands, rows], bands.start):
-                    recording.write(band, frame)
+            for band, frame in enumerate(frames(cube.data, self.folder)):
+                recording.write(band, frame)
             recording.end("completed")
         return recording.record
 
@@ -142,7 +141,7 @@ class Recording:
         with storage_errors(self.path):
             self.path.mkdir()
             self._lock.acquire()
-            self._writer = ome_zarr.FrameWriter(
+            self._writer = own_zarr.FrameWriter(
                 self.path,
                 np.sort(record.plan.wavelengths),
                 frame_shape,

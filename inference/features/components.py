@@ -5,8 +5,9 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.lazy import Array
+from acquisition.threads import in_strips
 from inference.capture import Measured
 from inference.features.base import Classifier, Features, score_where
 from inference.tissue import Screening, principal_axes

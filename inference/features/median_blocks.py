@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from acquisition.compiled import in_strips, kernel
+from acquisition.compiled import kernel
 from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array
+from acquisition.lazy import Array, contiguous
+from acquisition.threads import in_strips
 from inference.accumulator import (
     BLOCK,
     SUM_RANGE,
@@ -91,7 +92,7 @@ def _filtered_sums(capture: Capture, kept: Array) -> tuple[Array, Array]:
 
     def add(bands: slice, rows: slice) -> None:
         first = max(rows.start - 1, 0)
-        values = capture.reflectance(bands, slice(first, min(rows.stop + 1, height)))
+        values = contiguous(capture.reflectance(bands, slice(first, min(rows.stop + 1, height))))
         in_strips(
             lambda strip: _median_sums(
                 values,

@@ -8,7 +8,7 @@ import pytest
 
 import hypersweep as hs
 from acquisition.errors import DeviceError, RigBusyError, StorageError, SweepCancelledError
-from acquisition.files import ome_zarr
+from acquisition.files import own_zarr
 from acquisition.rig_file import read_rig_file
 from acquisition.sweeps import matching, store
 from acquisition.sweeps.recorder import average
@@ -33,7 +33,7 @@ def test_a_capture_matches_the_scene_and_keeps_its_history(simulated, ready_rig,
     assert {f.check: f.level for f in record.verdict} == dict.fromkeys(
         ["saturation", "signal", "glare", "motion", "drift"], "good"
     )
-    frames = ome_zarr.read_journal(captured.path)
+    frames = own_zarr.read_journal(captured.path)
     assert [frame["reported_nm"] for frame in frames] == model.sweep_order.tolist()
     assert all(frame["began_s"][0] >= frame["settled_s"] for frame in frames)
     white = hs.read_cube(captured.cube.references["white"])
@@ -188,7 +188,7 @@ def test_a_full_disk(simulated, ready_rig, monkeypatch):
             ready_rig.capture()
     with monkeypatch.context() as patched, pytest.raises(StorageError, match="No space"):
         ready_rig.capture(
-            progress=lambda task, done, _: done == 5 and patched.setattr(ome_zarr, "sync", full)
+            progress=lambda task, done, _: done == 5 and patched.setattr(own_zarr, "sync", full)
         )
     assert next(ready_rig.store.records()).state == "failed"
     assert simulated.bench.shutter.target == 0

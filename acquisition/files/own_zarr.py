@@ -1,0 +1,198 @@
+"""The OME-Zarr cubes that we write: version 0.4 on Zarr format 2, which viewers open.
+
+They have one uncompressed chunk per frame, and a journal with a line for each frame that reached
+the disk: Zarr alone reads a missing frame as zeros.
+"""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from imagecodecs import deflate_crc32
+
+from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths, check_layout
+from acquisition.errors import InputError
+from acquisition.files.publish import sync
+from acquisition.files.stored import ReadOptions, Stored, dump_info, load_info
+from acquisition.lazy import Array, LazyArray, frames, take_bands
+from acquisition.threads import in_strips
+
+JOURNAL = "frames.jsonl"
+
+
+class FrameWriter:
+    """Writes a cube frame by frame, in any order. It reads as unfinished until `finish`."""
+
+    def __init__(
+        self,
+        path: Path,
+        wavelengths: Wavelengths,
+        frame_shape: tuple[int, int],
+        dtype: np.dtype[Any],
+        info: CubeInfo,
+        capture: Mapping[str, Any] | None = None,
+    ) -> None:
+        import zarr  # Reading needs none of it, and it is slow to import.
+
+        self.path, self._dtype = path, dtype
+        self._ours = {
+            "complete": False,
+            "wavelengths": wavelengths.tolist(),
+            "info": dump_info(info),
+            "capture": capture,
+        }
+        attributes = {**_ome_attributes(wavelengths, dtype, info), "hypersweep": self._ours}
+        self._group = zarr.create_group(path, zarr_format=2, attributes=attributes)
+        self._group.create_array(
+            "0",
+            shape=(len(wavelengths), *frame_shape),
+            chunks=(1, *frame_shape),
+            dtype=dtype,
+            compressors=None,
+            chunk_key_encoding={"name": "v2", "separator": "/"},
+        )
+        (path / JOURNAL).touch()
+
+    def write(self, band: int, frame: Array, durable: bool = False, **notes: Any) -> None:
+        pixels, chunk = np.ascontiguousarray(frame, self._dtype), _chunk(self.path, band)
+        chunk.parent.mkdir(parents=True)
+        chunk.write_bytes(pixels.data)
+        if durable:
+            for item in (chunk, *chunk.parents[:2]):
+                sync(item)
+        with (self.path / JOURNAL).open("a") as journal:
+            journal.write(json.dumps({"band": band, "crc32": _checksum(pixels), **notes}) + "\n")
+
+    def finish(self, complete: bool = True, capture: Mapping[str, Any] | None = None) -> None:
+        for name in (JOURNAL, ".zgroup", "0/.zarray", "0"):
+            sync(self.path / name)
+        self._group.attrs["hypersweep"] = self._ours | {"complete": complete, "capture": capture}
+        sync(self.path / ".zattrs")
+        sync(self.path)
+
+
+def write(cube: Cube, path: Path) -> None:
+    dtype = cube.data.dtype.newbyteorder("=")
+    writer = FrameWriter(path, cube.wavelengths, cube.shape[1:], dtype, cube.info)
+    for band, frame in enumerate(frames(cube.data, path.parent)):
+        writer.write(band, frame)
+    writer.finish()
+
+
+def our_attributes(path: Path) -> dict[str, Any]:
+    file = path / ".zattrs"
+    return dict(json.loads(file.read_bytes()).get("hypersweep", {})) if file.exists() else {}
+
+
+def read_journal(path: Path) -> list[dict[str, Any]]:
+    """A last line that a crash cut short is left out."""
+    if not (path / JOURNAL).exists():
+        return []
+    return [json.loads(line) for line in (path / JOURNAL).read_text().split("\n")[:-1]]
+
+
+def is_replaceable(path: Path) -> bool:
+    ours = our_attributes(path)
+    return bool(ours) and not ours["capture"]
+
+
+def read(path: Path, options: ReadOptions) -> Stored:
+    ours = our_attributes(path)
+    info, wavelengths = load_info(ours["info"]), np.array(ours["wavelengths"])
+    capture = ours["capture"] or {}
+    checksums = {entry["band"]: entry["crc32"] for entry in read_journal(path)}
+    is_whole = ours["complete"] and len(checksums) == len(wavelengths)
+    if not is_whole and not (options.partial and checksums):
+        raise InputError(
+            f"It is a partial capture, with {len(checksums)} of {len(wavelengths)} frames: "
+            f"{capture.get('reason') or 'The sweep is still running, or was cut off.'} "
+            "Capture it again; `hypersweep convert --partial` saves the frames that it has."
+        )
+    kept = np.array(sorted(checksums))
+    return Stored(
+        take_bands(_checked_frames(path, wavelengths, checksums), kept),
+        wavelengths[kept],
+        info.for_bands(kept),
+        notes={key: str(capture[key]) for key in ("state", "reason") if capture.get(key)},
+        references={
+            role: path.with_name(Path(name).name)
+            for role, name in capture.get("references", {}).items()
+        },
+    )
+
+
+def _chunk(path: Path, band: int) -> Path:
+    return path / f"0/{band}/0/0"
+
+
+def _checksum(pixels: Array) -> int:
+    """zlib's CRC-32, nine times as fast."""
+    return int(deflate_crc32(pixels.data.cast("B")))  # type: ignore[arg-type]
+
+
+def _checked_frames(path: Path, wavelengths: Wavelengths, checksums: dict[int, int]) -> LazyArray:
+    """A frame is held to its checksum when it is first read."""
+    layout = json.loads((path / "0" / ".zarray").read_bytes())
+    dtype, (count, height, width) = np.dtype(layout["dtype"]), layout["shape"]
+    check_layout((count, height, width), dtype)
+    unchecked = dict(checksums)
+
+    def frame(band: int) -> Array:
+        chunk = _chunk(path, band)
+        if chunk.exists() and chunk.stat().st_size == height * width * dtype.itemsize:
+            pixels = np.asarray(np.memmap(chunk, dtype, "r", shape=(height, width)))
+            if band not in unchecked or _checksum(pixels) == checksums[band]:
+                unchecked.pop(band, None)
+                return pixels
+        raise InputError(
+            f"The frame at {wavelengths[band]:g} nm does not match its checksum. "
+            "Restore the capture from a backup."
+        )
+
+    def read_part(bands: slice, rows: slice) -> Array:
+        wanted = range(count)[bands]
+        part = np.empty((len(wanted), len(range(height)[rows]), width), dtype)
+
+        def fill(places: slice) -> None:
+            for place in range(places.start, places.stop):
+                part[place] = frame(wanted[place])[rows]
+
+        in_strips(fill, len(wanted), height * width)
+        return part
+
+    return LazyArray((count, height, width), dtype, read_part)
+
+
+def _ome_attributes(
+    wavelengths: Wavelengths, dtype: np.dtype[Any], info: CubeInfo
+) -> dict[str, Any]:
+    unit = {"unit": "millimeter"} if info.pixel_size_mm else {}
+    size = info.pixel_size_mm or 1.0
+    top = info.saturation or (1.0 if dtype.kind == "f" else int(np.iinfo(dtype).max))
+    name = SIMULATED_NOTICE if info.simulated else "cube"
+    image = {
+        "version": "0.4",
+        "name": name,
+        "axes": [
+            {"name": "c", "type": "channel"},
+            *({"name": axis, "type": "space", **unit} for axis in "yx"),
+        ],
+        "datasets": [
+            {
+                "path": "0",
+                "coordinateTransformations": [{"type": "scale", "scale": [1.0, size, size]}],
+            }
+        ],
+    }
+    channels = [
+        {
+            "label": f"{nm:.10g} nm",
+            "color": "FFFFFF",
+            "active": band == len(wavelengths) // 2,
+            "window": {"min": 0, "max": top, "start": 0, "end": top},
+        }
+        for band, nm in enumerate(wavelengths)
+    ]
+    return {"multiscales": [image], "omero": {"version": "0.4", "name": name, "channels": channels}}
