@@ -1,5 +1,6 @@
 """Cube data that stays where it is (a file, another array) until a part is asked for."""
 
+import math
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -183,6 +184,11 @@ def crop(data: CubeData, rows: slice, cols: slice) -> CubeData:
     return replace(
         data, shape=(len(data), rows.stop - rows.start, cols.stop - cols.start), read=read
     )
+
+
+def thinning(size: int, wanted: int) -> int:
+    """The step along rows and columns that leaves about `wanted` of an image's pixels."""
+    return max(1, round(math.sqrt(size / wanted)))
 
 
 def sample_grid(data: CubeData, most_rows: int, most_cols: int) -> Array:

@@ -24,20 +24,18 @@ from acquisition.errors import (
     explain,
 )
 from acquisition.files import read_cube
-from acquisition.files.publish import require_space
 from acquisition.lazy import Array
 from acquisition.progress import Progress, quietly
 from acquisition.rig_file import RigFile, read_rig_file
 from acquisition.sweeps import matching
 from acquisition.sweeps.exposure import automatic_exposures
 from acquisition.sweeps.plan import Plan
+from acquisition.sweeps.preparation import Sweep, prepare
 from acquisition.sweeps.quality import Inspector
 from acquisition.sweeps.recorder import OnFrame, record
 from acquisition.sweeps.request import SweepRequest
 from acquisition.sweeps.runner import Runner, Shot
 from acquisition.sweeps.store import CaptureRecord, Recording, Store, new_id
-
-CAP_THE_LENS = "This rig has no shutter. Put the lens cap on for the dark reference."
 
 
 class StreamingModel(Protocol):
@@ -49,18 +47,6 @@ class StreamingModel(Protocol):
     def stream(
         self, white: Cube, dark: Cube, *, wavelengths: Wavelengths, info: CubeInfo
     ) -> Any: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Sweep:
-    """A sweep that was checked and matched to its references, but has not begun."""
-
-    request: SweepRequest
-    plan: Plan
-    info: CubeInfo
-    references: dict[str, Path]
-    seconds: float
-    disk_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,39 +118,8 @@ class Rig:
 
     def prepare(self, request: SweepRequest, model: StreamingModel | None = None) -> Sweep:
         """Check a request and find its references. Nothing moves."""
-        tunable, camera = self.devices.filter, self.devices.camera.profile
-        white = self.store.newest("white")
-        plan = request.plan(
-            tunable.range_nm,
-            white.plan if white else None,
-            model.sweep_order if model else None,
-            self.settings.reference_frames,
-        )
-        plan.check(tunable.range_nm, camera)
-        if request.role == "dark" and not (self.devices.shutter or request.lens_capped):
-            raise InputError(f"{CAP_THE_LENS} Then ask again with lens_capped set.")
-        wavelengths = np.sort(plan.wavelengths)
-        own = {"kind": request.role, "region": plan.window(camera), "exposure_ms": plan.exposure_ms}
-        info = self.describe().model_copy(
-            update=own | request.model_dump(include={"subject", "specimen"})
-        )
-        references: dict[str, Path] = {}
-        needed: list[Role] = ["white", "dark"] if request.role == "raw" else []
-        if request.role == "dark" and not plan.exposure_ms:
-            needed = ["white"]
-        for role in needed:
-            hours = self.settings.reference_hours
-            found = matching.find_reference(self.store, role, wavelengths, info, hours)
-            references[role] = self.store.path(found.id)
-            exposures = matching.for_sweep(found, wavelengths).exposure_ms
-            info = info.model_copy(update={"exposure_ms": exposures})
-        if info.exposure_ms:
-            in_order = np.take(info.exposure_ms, find_bands(wavelengths, plan.wavelengths))
-            plan = plan.model_copy(update={"exposure_ms": tuple(in_order.tolist())})
-        require_space(self.store.folder, plan.disk_bytes(camera))
-        seconds = plan.seconds(camera, 0 if request.role == "dark" else tunable.settle_ms)
-        references = references if request.role == "raw" else {}
-        return Sweep(request, plan, info, references, seconds, plan.disk_bytes(camera))
+        order = model.sweep_order if model else None
+        return prepare(request, order, self.describe(), self.devices, self.store, self.settings)
 
     def open_stream(self, sweep: Sweep, model: StreamingModel | None) -> Any:
         if model is None or sweep.request.role != "raw":

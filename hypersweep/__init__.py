@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from acquisition.errors import HypersweepError, InputError
     from acquisition.files import read_cube, write_cube
     from acquisition.rig import Rig, open_rig
-    from hypersweep.client import Client, ServiceError
+    from hypersweep.client import Client
+    from hypersweep.connection import ServiceError
     from inference.calibration import calibrate
     from inference.cohort import Case
     from inference.evaluation.validation import evaluate
@@ -24,7 +25,8 @@ _HOMES = {
     "acquisition.errors": ("HypersweepError", "InputError"),
     "acquisition.files": ("read_cube", "write_cube"),
     "acquisition.rig": ("Rig", "open_rig"),
-    "hypersweep.client": ("Client", "ServiceError"),
+    "hypersweep.client": ("Client",),
+    "hypersweep.connection": ("ServiceError",),
     "inference.calibration": ("calibrate",),
     "inference.cohort": ("Case",),
     "inference.evaluation.validation": ("evaluate",),

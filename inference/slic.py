@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acquisition.compiled import kernel
-from acquisition.lazy import Array
+from acquisition.lazy import Array, thinning
 from acquisition.threads import in_strips
 from inference.regions import Runs, find_regions, touching_runs
 
@@ -36,7 +36,7 @@ class Segments(NamedTuple):
 
 def guide_image(values: Array, valid: Array) -> Array:
     """`values` on 0 to 1 between robust percentiles, so that glare cannot flatten the contrast."""
-    step = max(1, round((values.size / 20_000) ** 0.5))
+    step = thinning(values.size, 20_000)
     sample = values[::step, ::step][valid[::step, ::step]]
     low, high = np.percentile(sample, (0.5, 99.5)) if len(sample) else (0, 1)
     guide = np.empty(values.shape, np.float32)
@@ -68,14 +68,14 @@ def _cluster(guide: Array, count: int, compactness: float) -> tuple[Runs, Array]
     value = guide[y.round().astype(int), x.round().astype(int)]
     centers = np.stack([y.ravel(), x.ravel(), value.ravel()], axis=1)
 
-    thinning = max(1, int(reach.min() / SAMPLES_ACROSS))
-    thinned = np.ascontiguousarray(guide[::thinning, ::thinning])
+    stride = max(1, int(reach.min() / SAMPLES_ACROSS))
+    thinned = np.ascontiguousarray(guide[::stride, ::stride])
     labels = np.empty(thinned.shape, np.int32)
-    centers[:, :2] /= thinning
+    centers[:, :2] /= stride
     for _ in range(ITERATIONS - 1):
-        _assign_all(thinned, centers, reach / thinning, compactness, labels)
+        _assign_all(thinned, centers, reach / stride, compactness, labels)
         _move_centers(thinned, labels, centers)
-    centers[:, :2] *= thinning
+    centers[:, :2] *= stride
     labels = np.empty(guide.shape, np.int32)
     _assign_all(guide, centers, reach, compactness, labels)
 
@@ -88,6 +88,7 @@ def _cluster(guide: Array, count: int, compactness: float) -> tuple[Runs, Array]
         runs.size,
         touching_runs(runs.starts, runs.first, cols),
         SMALLEST_FRAGMENT * reach.prod(),
+        len(centers),
     )
     return runs, merged
 
@@ -96,8 +97,15 @@ def _assign_all(
     guide: Array, centers: Array, reach: Array, compactness: float, labels: Array
 ) -> None:
     weight = np.float32(compactness**2 / reach.prod())
+    order, y = np.argsort(centers[:, 0], kind="stable"), np.arange(len(guide))
+    heights = centers[order, 0]
+    spans = np.array(
+        [heights.searchsorted(y - reach[0]), heights.searchsorted(y + reach[0], "right")]
+    )
     in_strips(
-        lambda rows: _assign(guide, centers, reach, weight, rows.start, rows.stop, labels),
+        lambda rows: _assign(
+            guide, centers, order, spans, reach[1], weight, rows.start, rows.stop, labels
+        ),
         *guide.shape,
     )
 
@@ -114,18 +122,21 @@ def _rescale(values: Array, valid: Array, low: np.float32, gain: np.float32, gui
 def _assign(
     guide: Array,
     centers: Array,
-    reach: Array,
+    order: Array,
+    spans: Array,
+    reach: float,
     weight: np.float32,
     top: int,
     end: int,
     labels: Array,
 ) -> None:
-    """Label each pixel of some rows with the nearest center in reach, or -1."""
+    """Label each pixel of some rows with the nearest center in reach, or -1.
+
+    The centers within reach of row `y` are `order[spans[0, y] : spans[1, y]]`.
+    """
     cols = guide.shape[1]
-    order = np.argsort(centers[:, 0], kind="mergesort")
-    heights = centers[order, 0]
     # Windows of whole vectors, on padded rows, leave no scalar remainder to loop over.
-    width = (int(2 * reach[1]) + 8) // 8 * 8
+    width = (int(2 * reach) + 8) // 8 * 8
     row, nearest = np.zeros(cols + width, np.float32), np.empty(cols + width, np.float32)
     label = np.empty(cols + width, np.int32)
     positions = np.arange(cols + width).astype(np.float32)
@@ -133,8 +144,7 @@ def _assign(
         for x in range(cols):
             row[x] = guide[y, x]
         nearest[:], label[:] = np.inf, -1
-        low = np.searchsorted(heights, y - reach[0])
-        for center in order[low : np.searchsorted(heights, y + reach[0], side="right")]:
+        for center in order[spans[0, y] : spans[1, y]]:
             cx, value = np.float32(centers[center, 1]), np.float32(centers[center, 2])
             vertical = weight * np.float32(y - centers[center, 0]) ** 2
             left = np.uint64(max(0, int(cx + 1) - width // 2))
@@ -173,13 +183,14 @@ def _merge_fragments(
     size: Array,
     touching: Array,
     smallest: float,
+    clusters: int,
 ) -> Array:
     """A new label per region: each small stray fragment joins its most similar neighbor."""
     mean = np.zeros(len(size))
     for run in range(len(region)):
         middle = (starts[run] + starts[run + 1]) // 2
         mean[region[run]] += guide[middle] * (starts[run + 1] - starts[run]) / size[region[run]]
-    largest = np.zeros(label.max() + 2, np.int32)
+    largest = np.zeros(clusters + 1, np.int32)  # The extra one takes the label -1.
     for fragment in range(len(size)):
         largest[label[fragment]] = max(largest[label[fragment]], size[fragment])
     merged = np.full(len(size), -1, np.int32)

@@ -19,7 +19,7 @@ from acquisition.cube import (
 from acquisition.errors import InputError, name_bands
 from acquisition.lazy import Array, contiguous, is_by_rows
 from inference.accumulator import Accumulator
-from inference.capture import Capture, Measured, require_scale, scale_of
+from inference.capture import Capture, require_scale, scale_of
 from inference.grid import resampling
 from inference.result import Result
 
@@ -120,7 +120,7 @@ class Stream:
                     "Push those frames, or call peek() for a provisional mask."
                 )
             if self._result is None:
-                measured: Measured = self._state[0].measured(self._state[1])
+                measured = self._state[0].measured(self._state[1])
                 self._result = self._model.conclude(measured, self._busy_s)
             return self._result
 

@@ -14,6 +14,7 @@ from acquisition.lazy import Array
 from acquisition.progress import Progress, quietly
 from inference import model_file
 from inference.bands import most_informative
+from inference.capture import Scale
 from inference.cohort import Case, Cohort, open_cohort
 from inference.export import check_export, quantized, unseen_inputs
 from inference.features.base import Examples, draw
@@ -71,10 +72,7 @@ def train(
     opened = open_cohort(cohort, **reading)
     cases = opened.cases
     with Workers(scheduler, progress) as workers:
-        surveys = workers.map(
-            "Surveying", survey, [(c, opened.wavelengths, opened.scale) for c in cases]
-        )
-        card = draft(opened, surveys, settings)
+        card = draft(opened, survey_all(opened, workers), settings)
         wanted = [(card, examples_per_case(settings, len(cases)))]
         extracted = workers.map("Extracting features", extract, [(c, wanted) for c in cases])
     training = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]
@@ -95,7 +93,12 @@ def examples_per_case(settings: Settings, cases: int) -> int:
     return max(50, 2 * recipe(settings).most_examples // cases)
 
 
-def survey(case: Case, wavelengths: Array, scale: Any) -> Survey:
+def survey_all(cohort: Cohort, workers: Workers) -> list[Survey]:
+    calls = [(case, cohort.wavelengths, cohort.scale) for case in cohort.cases]
+    return workers.map("Surveying", survey, calls)
+
+
+def survey(case: Case, wavelengths: Array, scale: Scale) -> Survey:
     capture = case.capture(wavelengths, scale)
     spectra = capture.measure(np.empty((0, len(wavelengths)))).spectra
     labels = block_labels(case.truth(capture.frame_shape).mask)

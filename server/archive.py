@@ -5,10 +5,10 @@ import os
 import re
 import shutil
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
@@ -17,8 +17,8 @@ from fastapi import HTTPException
 from acquisition.cube import SIMULATED_NOTICE, Cube
 from acquisition.errors import InputError
 from acquisition.files import read_cube
-from acquisition.files.geojson import rasterize
-from acquisition.files.masks import NORMAL
+from acquisition.files.geojson import collection, rasterize, read_outlines
+from acquisition.files.masks import NORMAL, TUMOR
 from acquisition.files.publish import publishing
 from acquisition.files.tables import to_csv
 from acquisition.lazy import Array
@@ -31,6 +31,8 @@ from inference.outputs import SUMMARY, write_result
 from inference.result import Result
 from server.problems import not_found
 from server.schemas import Capture, Labels, NormalSample, Outline, Point, Spectrum, StoredResult
+
+RESULT_PATTERN = rf"{ID_PATTERN}_\d{{1,9}}"
 
 
 class Archive:
@@ -50,12 +52,16 @@ class Archive:
         except LookupError:
             raise not_found("capture") from None
 
-    def describe(self, record: CaptureRecord) -> Capture:
-        folders = sorted(self._result_folders(record.id).items(), reverse=True)
-        results = [folder.name for _, folder in folders if (folder / SUMMARY).exists()]
-        return Capture(
-            **dict(record), results=results, labelled=self._label_path(record.id).exists()
-        )
+    def describe(self, *records: CaptureRecord) -> list[Capture]:
+        folders = self._result_folders()
+        return [
+            Capture(
+                **dict(record),
+                results=[f for f in folders[record.id] if (self._results / f / SUMMARY).exists()],
+                labelled=self._label_path(record.id).exists(),
+            )
+            for record in records
+        ]
 
     def cube(self, capture_id: str) -> Cube:
         if (record := self.record(capture_id)).state != "completed":
@@ -71,8 +77,8 @@ class Archive:
                 self.store.delete(capture_id)
             except InputError as error:
                 raise HTTPException(409, str(error)) from None
-            for folder in self._result_folders(capture_id).values():
-                shutil.rmtree(folder)
+            for name in self._result_folders()[capture_id]:
+                shutil.rmtree(self._results / name)
             self._label_path(capture_id).unlink(missing_ok=True)
             self._write_cohort()
 
@@ -87,7 +93,7 @@ class Archive:
     def add_result(self, capture_id: str, result: Result) -> StoredResult:
         color = render.color(self.cube(capture_id))
         with self._writing:
-            number = 1 + max(self._result_folders(capture_id), default=0)
+            number = 1 + max(map(_number, self._result_folders()[capture_id]), default=0)
             folder = self._results / f"{capture_id}_{number}"
             folder.mkdir()
         write_result(result, color, folder)
@@ -95,9 +101,7 @@ class Archive:
 
     def result_folder(self, result_id: str) -> Path:
         folder = self._results / result_id
-        if not (
-            re.fullmatch(rf"{ID_PATTERN}_\d{{1,9}}", result_id) and (folder / SUMMARY).exists()
-        ):
+        if not (re.fullmatch(RESULT_PATTERN, result_id) and (folder / SUMMARY).exists()):
             raise not_found("result")
         return folder
 
@@ -126,7 +130,7 @@ class Archive:
                 "which specimens share a patient. Capture or import it with one."
             )
         text = _geojson(labels.outlines, cube.simulated)
-        rasterize(text, cube.shape[1:], None)
+        list(read_outlines(text, cube.shape[1:]))  # Refuses what training would.
         with self._writing:
             if labels.outlines:
                 with publishing(self._label_path(capture_id)) as draft:
@@ -179,10 +183,13 @@ class Archive:
         capture = CalibratedCapture.of(cube, None, None, cube.wavelengths)
         return capture.measure(np.empty((0, len(cube.wavelengths)))).spectra
 
-    def _result_folders(self, capture_id: str) -> dict[int, Path]:
-        """By their number."""
-        own = re.findall(rf"^{capture_id}_(\d+)$", "\n".join(os.listdir(self._results)), re.M)
-        return {int(number): self._results / f"{capture_id}_{number}" for number in own}
+    def _result_folders(self) -> defaultdict[str, list[str]]:
+        """Their names by capture, newest first."""
+        folders = defaultdict(list)
+        names = re.findall(f"^{RESULT_PATTERN}$", "\n".join(os.listdir(self._results)), re.M)
+        for name in sorted(names, key=_number, reverse=True):
+            folders[name.rpartition("_")[0]].append(name)
+        return folders
 
     def _label_path(self, capture_id: str) -> Path:
         return self._labels / f"{capture_id}.geojson"
@@ -192,17 +199,16 @@ class Archive:
             draft.write_text(to_csv(self.cohort()), "utf-8")
 
 
+def _number(result_id: str) -> int:
+    return int(result_id.rpartition("_")[2])
+
+
 def _geojson(outlines: Sequence[Outline], simulated: bool = False) -> str:
-    features: list[dict[str, Any]] = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": [[*outline.points, outline.points[0]]]},
-            "properties": {
-                "objectType": "annotation",
-                "classification": {"name": outline.label.title()},
-                **({"name": SIMULATED_NOTICE} if simulated else {}),
-            },
-        }
+    classed = [
+        (
+            TUMOR if outline.label == "tumor" else NORMAL,
+            {"type": "Polygon", "coordinates": [[*outline.points, outline.points[0]]]},
+        )
         for outline in outlines
     ]
-    return json.dumps({"type": "FeatureCollection", "features": features})
+    return json.dumps(collection(classed, simulated))

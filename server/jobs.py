@@ -13,10 +13,11 @@ from typing import Any
 from fastapi import HTTPException
 from pydantic import ValidationError
 
-from acquisition import rig as rigs
 from acquisition.errors import HypersweepError, InputError, RigBusyError, SweepCancelledError
 from acquisition.files.publish import publishing
 from acquisition.lazy import Array
+from acquisition.rig import Rig
+from acquisition.sweeps import preparation
 from inference.model import Model
 from inference.stream import Stream
 from server.archive import Archive
@@ -51,9 +52,7 @@ class Job:
 
 
 class Jobs:
-    def __init__(
-        self, folder: Path, rig: rigs.Rig | None, archive: Archive, library: Library
-    ) -> None:
+    def __init__(self, folder: Path, rig: Rig | None, archive: Archive, library: Library) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder, self._rig, self._archive, self._library = folder, rig, archive, library
         self._bench = ThreadPoolExecutor(1, "rig")
@@ -72,7 +71,7 @@ class Jobs:
             self._jobs[job.status.id] = job
 
     @property
-    def rig(self) -> rigs.Rig:
+    def rig(self) -> Rig:
         if self._rig is None:
             raise HTTPException(409, "This service has no rig. Start it with --rig.")
         return self._rig
@@ -141,7 +140,7 @@ class Jobs:
         if job := self.running:
             raise RigBusyError(f"Sweep {job.status.id} is running. Wait for it, or cancel it.")
 
-    def _run(self, job: Job, sweep: rigs.Sweep, model: Model | None) -> None:
+    def _run(self, job: Job, sweep: preparation.Sweep, model: Model | None) -> None:
         def on_start(capture_id: str) -> None:
             job.update(capture_id=capture_id)
             self._save(job.status)

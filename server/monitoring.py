@@ -19,6 +19,7 @@ from server.schemas import Health
 from server.state import Service, Shared
 
 router = APIRouter(tags=["monitoring"])
+guarded_router = APIRouter(tags=["monitoring"])
 
 
 @router.get("/healthz")
@@ -35,13 +36,10 @@ async def ready(service: Shared) -> Health:
     return Health(status="ready")
 
 
+@guarded_router.get("/metrics", response_class=Response, responses=produces("text/plain"))
 def metrics(request: Request) -> Response:
     """Request times and counts, sweeps by state, the queue, and memory."""
     return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_LATEST)
-
-
-guarded_router = APIRouter(tags=["monitoring"])
-guarded_router.get("/metrics", response_class=Response, responses=produces("text/plain"))(metrics)
 
 
 def registry_for(service: Service) -> CollectorRegistry:

@@ -10,6 +10,7 @@ from acquisition.sweeps.request import SweepRequest
 from acquisition.sweeps.store import CaptureRecord, State
 from acquisition.sweeps.verdict import Finding
 
+LARGEST_PAGE = 200
 Coordinate = Annotated[float, Field(ge=-1e5, le=1e5), AfterValidator(lambda at: round(at, 2))]
 Point = Annotated[tuple[Coordinate, Coordinate], Field(description="x, y in pixels")]
 Polygon = Annotated[list[Point], Field(min_length=3, max_length=1000)]

@@ -23,6 +23,7 @@ from acquisition.files.stored import (
     load_info,
     mapped,
 )
+from acquisition.files.units import pixel_size_mm
 from acquisition.files.wavelengths import from_band_names, in_nanometers
 from acquisition.lazy import AXIS_ORDERS, Array, LazyArray, interleave, is_by_rows, tiles
 
@@ -31,7 +32,6 @@ DATA_TYPES = {
     **{1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"},
     **{12: "u2", 13: "u4", 14: "i8", 15: "u8"},
 }
-MILLIMETERS_PER_UNIT = {"meters": 1e3, "millimeters": 1.0, "micrometers": 1e-3}
 OUR_PREFIX = "hypersweep "
 
 
@@ -216,8 +216,8 @@ def _info(header: Header) -> CubeInfo:
     }
     if ours:
         return load_info(ours)
-    size = header.words("pixel size")
-    unit = size[2].lower().partition("=")[2].strip() if len(size) == 3 else ""
-    if unit in MILLIMETERS_PER_UNIT and float(size[0]) == float(size[1]) > 0:
-        return CubeInfo(pixel_size_mm=float(size[0]) * MILLIMETERS_PER_UNIT[unit])
-    return CubeInfo()
+    *sides, unit = header.words("pixel size") or [""]
+    if len(sides) != 2:
+        return CubeInfo()
+    unit = unit.partition("=")[2]
+    return CubeInfo(pixel_size_mm=pixel_size_mm(*((float(side), unit) for side in sides)))

@@ -1,7 +1,7 @@
 """Outlines as QuPath writes and reads them: GeoJSON in pixel units, from the top left corner."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def rasterize(text: str, shape: tuple[int, int], labels: Labels | None) -> Array
     """
     labels = labels or DEFAULT_LABELS
     mask = np.full(shape, NORMAL if OUTSIDE in labels.normal else NOT_ASSESSED, np.uint8)
-    outlines = sorted(_outlines(json.loads(text)), key=lambda outline: -outline[1].area)
+    outlines = sorted(read_outlines(text, shape), key=lambda outline: -outline[1].area)
     names = {name for name, _ in outlines}
     if names - {"not assessed"} and not names & (labels.tumor | labels.normal):
         raise InputError(
@@ -33,16 +33,6 @@ def rasterize(text: str, shape: tuple[int, int], labels: Labels | None) -> Array
         )
     for name, area in outlines:
         left, top, right, bottom = area.bounds
-        if (
-            left >= shape[1]
-            or top >= shape[0]
-            or right > 1.25 * shape[1]
-            or bottom > 1.25 * shape[0]
-        ):
-            raise InputError(
-                f"An outline reaches x={right:g}, y={bottom:g}, far outside the cube's {shape[0]} "
-                f"rows and {shape[1]} columns. Draw on an image of the cube's own size."
-            )
         rows = np.arange(max(0, int(top)), min(shape[0], int(bottom) + 1))
         cols = np.arange(max(0, int(left)), min(shape[1], int(right) + 1))
         shapely.prepare(area)
@@ -56,19 +46,23 @@ def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
     """One annotation per connected region of each class, along pixel edges, with its holes."""
     polygons = shapely.get_parts(shapely.polygonize(_borders(mask)))
     x, y = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(int).T
+    classed = sorted(zip(mask[y, x].tolist(), shapely.to_geojson(polygons), strict=True))
+    return collection([(label, json.loads(geometry)) for label, geometry in classed], simulated)
+
+
+def collection(classed: Sequence[tuple[int, Any]], simulated: bool) -> dict[str, Any]:
+    """QuPath annotations, from labels and their GeoJSON geometries."""
     features = [
         {
             "type": "Feature",
-            "geometry": json.loads(geometry),
+            "geometry": geometry,
             "properties": {
                 "objectType": "annotation",
                 "classification": {"name": CLASS_NAMES[label], "color": list(PALETTE[label])},
                 **({"name": SIMULATED_NOTICE} if simulated else {}),
             },
         }
-        for label, geometry in sorted(
-            zip(mask[y, x].tolist(), shapely.to_geojson(polygons), strict=True)
-        )
+        for label, geometry in classed
     ]
     return {"type": "FeatureCollection", "features": features}
 
@@ -88,8 +82,9 @@ def _borders(mask: Array) -> Any:
     return shapely.linestrings(np.concatenate(lines))
 
 
-def _outlines(content: Any) -> Iterator[tuple[str, Any]]:
+def read_outlines(text: str, shape: tuple[int, int]) -> Iterator[tuple[str, Any]]:
     """Each classed area. Points and lines enclose nothing, and are passed over."""
+    content = json.loads(text)
     features = content if isinstance(content, list) else content.get("features", [content])
     for feature in features:
         properties = feature.get("properties") or {}
@@ -98,4 +93,14 @@ def _outlines(content: Any) -> Iterator[tuple[str, Any]]:
             classed = classed.get("name") or ": ".join(classed.get("names", []))
         geometry = feature.get("geometry", feature)
         if geometry and (area := shapely.make_valid(shapely.geometry.shape(geometry))).area > 0:
+            _require_near(area, shape)
             yield str(classed or properties.get("name") or "unclassified").strip().lower(), area
+
+
+def _require_near(area: Any, shape: tuple[int, int]) -> None:
+    (left, top, right, bottom), (rows, cols) = area.bounds, shape
+    if left >= cols or top >= rows or right > 1.25 * cols or bottom > 1.25 * rows:
+        raise InputError(
+            f"An outline reaches x={right:g}, y={bottom:g}, far outside the cube's {rows} rows "
+            f"and {cols} columns. Draw on an image of the cube's own size."
+        )

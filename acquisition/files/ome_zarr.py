@@ -10,10 +10,10 @@ import zarr
 from acquisition.cube import CubeInfo
 from acquisition.errors import InputError
 from acquisition.files.stored import ReadOptions, Stored, arranged, check_expansion, settle_axes
+from acquisition.files.units import pixel_size_mm
 from acquisition.files.wavelengths import from_band_names
 from acquisition.lazy import Array, LazyArray
 
-MILLIMETERS_PER_UNIT = {"nanometer": 1e-6, "micrometer": 1e-3, "millimeter": 1.0, "meter": 1e3}
 # Zarr would also run the "pickle" codec, if a file named it.
 SAFE_CODECS = {
     *("blosc", "bytes", "bz2", "crc32c", "delta", "gzip", "lz4", "lzma"),
@@ -90,8 +90,8 @@ def _pixel_size(image: dict[str, Any]) -> float | None:
     axes = image.get("axes", [])[-2:]
     if len(axes) < 2 or not all(isinstance(axis, dict) for axis in axes):
         return None
-    size = np.array([MILLIMETERS_PER_UNIT.get(axis.get("unit"), np.nan) for axis in axes])
+    size = np.ones(2)
     for owner in (image["datasets"][0], image):
         for step in owner.get("coordinateTransformations", []):
             size *= step.get("scale", [1, 1])[-2:]
-    return float(size[0]) if size[0] == size[1] > 0 else None
+    return pixel_size_mm(*zip(size.tolist(), (axis.get("unit", "") for axis in axes), strict=True))

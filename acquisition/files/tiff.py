@@ -21,10 +21,10 @@ from acquisition.files.stored import (
     mapped,
     settle_axes,
 )
+from acquisition.files.units import pixel_size_mm
 from acquisition.files.wavelengths import from_band_names, in_nanometers
 from acquisition.lazy import Array, LazyArray, frames
 
-MILLIMETERS_PER_UNIT = {"nm": 1e-6, "µm": 1e-3, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3}
 OUR_MARK = "hypersweep "
 GDAL_METADATA_TAG = 42112
 
@@ -142,12 +142,11 @@ def _ome_details(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]
     description = root.findtext("{*}Image/{*}Description", "")
     if description.startswith(OUR_MARK):
         return wavelengths, load_info(description.removeprefix(OUR_MARK))
-    width, height = (
-        float(pixels.get(f"PhysicalSize{axis}", "nan"))
-        * MILLIMETERS_PER_UNIT.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), math.nan)
-        for axis in "XY"
-    )
-    return wavelengths, CubeInfo(pixel_size_mm=width if width == height > 0 else None)
+    sides = [
+        (float(pixels.get(name, "nan")), pixels.get(f"{name}Unit", "µm"))
+        for name in ("PhysicalSizeX", "PhysicalSizeY")
+    ]
+    return wavelengths, CubeInfo(pixel_size_mm=pixel_size_mm(*sides))
 
 
 def _band_names(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]:

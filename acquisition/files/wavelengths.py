@@ -10,15 +10,9 @@ from numpy.typing import ArrayLike
 
 from acquisition.cube import MAX_BANDS, SAME_BAND_NM, Wavelengths, checked_wavelengths
 from acquisition.errors import InputError, name_bands
+from acquisition.files.units import nanometers_in
 
 NUMBER = r"\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
-NANOMETERS_PER_UNIT = {
-    r"nm|nanomet(er|re)s?": 1.0,
-    r"[uµμ]m|microns?|micromet(er|re)s?": 1e3,
-    r"mm|millimet(er|re)s?": 1e6,
-    r"m|met(er|re)s?": 1e9,
-    r"angstroms?|å": 0.1,
-}
 
 
 def in_nanometers(values: ArrayLike, unit: str = "") -> Wavelengths | None:
@@ -29,10 +23,9 @@ def in_nanometers(values: ArrayLike, unit: str = "") -> Wavelengths | None:
         return None
     if unit.startswith("wavenumber"):
         return 1e7 / numbers
-    for spelling, factor in NANOMETERS_PER_UNIT.items():
-        if re.fullmatch(spelling, unit):
-            nm = np.round(numbers * factor, 6)
-            return nm if nm.min() >= 100 and nm.max() <= 30_000 else None
+    if (factor := nanometers_in(unit)) > 0:
+        nm = np.round(numbers * factor, 6)
+        return nm if nm.min() >= 100 and nm.max() <= 30_000 else None
     if unit not in ("", "unknown", "<unspecified>"):
         return None
     if numbers.min() >= 150 and numbers.max() <= 2600:

@@ -6,7 +6,7 @@ import numpy as np
 
 from acquisition.devices import CameraProfile
 from acquisition.errors import BadReferenceError
-from acquisition.lazy import Array
+from acquisition.lazy import Array, thinning
 from acquisition.progress import Progress
 from acquisition.sweeps.runner import Runner, Shot
 
@@ -19,7 +19,7 @@ MOST_PROBES = 12
 
 def peak(pixels: Array) -> float:
     """The brightest part of a frame, hot pixels aside."""
-    step = max(1, round((pixels.size / 10_000) ** 0.5))
+    step = thinning(pixels.size, 10_000)
     return float(np.quantile(pixels[::step, ::step], 0.995))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from acquisition.cube import Cube, Role, Wavelengths
 from acquisition.errors import name_bands
-from acquisition.lazy import Array
+from acquisition.lazy import Array, thinning
 from acquisition.rig_file import RigSettings
 from acquisition.sweeps.motion import Detail
 from acquisition.sweeps.verdict import Finding, finding
@@ -156,7 +156,7 @@ class Inspector:
 
 
 def _sample(pixels: Array) -> Array:
-    step = max(1, round((pixels.size / SAMPLED_PIXELS) ** 0.5))
+    step = thinning(pixels.size, SAMPLED_PIXELS)
     return pixels[::step, ::step].astype(np.float32)
 
 

@@ -94,7 +94,7 @@ def capture(
     window = region and [int(n) for n in options.numbers(region, 4, "--region", "100,200,390,435")]
     with open_rig(rig, data) as opened:
         if role is Role.dark and not opened.devices.shutter:
-            from acquisition.rig import CAP_THE_LENS
+            from acquisition.sweeps.preparation import CAP_THE_LENS
 
             confirm(CAP_THE_LENS)
         with showing_progress() as progress:

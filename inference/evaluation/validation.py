@@ -1,6 +1,6 @@
 """Cross-validation. Everything that is fitted sees only a fold's training side."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,21 +8,25 @@ from typing import Any, Literal
 from acquisition.errors import InputError
 from acquisition.files import StrPath
 from acquisition.progress import Progress, quietly
+from acquisition.threads import cores
 from inference.cohort import Case, Cohort, open_cohort
 from inference.evaluation.results import Evaluation
-from inference.evaluation.scoring import run_fold
+from inference.evaluation.scoring import PatientScore, run_fold
+from inference.features.base import Examples
 from inference.methods.base import DEFAULT_METHOD, Settings
+from inference.model_file import ModelCard
 from inference.training import (
     checked_settings,
     draft,
     examples_per_case,
     extract,
     patient_folds,
-    survey,
+    survey_all,
 )
 from inference.workers import Workers
 
 Split = Literal["patient", "random"]
+MOST_HELD_SPECIMENS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,16 @@ class Fold:
 
     training: list[int]
     held_out: list[Case]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One method on one fold."""
+
+    name: str
+    settings: Settings
+    card: ModelCard
+    fold: Fold
 
 
 def evaluate(
@@ -61,41 +75,25 @@ def evaluate(
     opened = open_cohort(cohort, **reading)
     cases, plan = _plan(opened, split, folds, seed)
     with Workers(scheduler, progress) as workers:
-        surveys = workers.map(
-            "Surveying", survey, [(c, opened.wavelengths, opened.scale) for c in cases]
-        )
-        jobs = [(name, fold) for name in variants for fold in plan]
+        surveys = survey_all(replace(opened, cases=cases), workers)
         shell = replace(opened, cases=[])
+        pairs = [(name, fold) for name in variants for fold in plan]
         cards = workers.map(
             "Fitting preprocessing",
             draft,
-            [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in jobs],
+            [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],
         )
-        wanted = [
-            {
-                job: (cards[job], examples_per_case(variants[name], len(cases)))
-                for job, (name, fold) in enumerate(jobs)
-                if number in fold.training
-            }
-            for number in range(len(cases))
+        jobs = [
+            Job(name, variants[name], card, fold)
+            for (name, fold), card in zip(pairs, cards, strict=True)
         ]
-        extracted = workers.map(
-            "Extracting features",
-            extract,
-            [(case, list(own.values())) for case, own in zip(cases, wanted, strict=True)],
-        )
-        examples = [
-            dict(zip(own, found, strict=True)) for own, found in zip(wanted, extracted, strict=True)
+        scored = [
+            score
+            for batch in ([jobs] if scheduler else _within_memory(jobs))
+            for score in _run(batch, cases, for_patient, workers)
         ]
-        calls = []
-        for job, (name, fold) in enumerate(jobs):
-            training = [(cases[n].patient, examples[n][job]) for n in fold.training]
-            calls.append((name, variants[name], cards[job], training, fold.held_out, for_patient))
-        scored = workers.map("Training and scoring folds", run_fold, calls)
         order = {patient: place for place, patient in enumerate(opened.patients)}
-        scores = sorted(
-            (score for fold in scored for score in fold), key=lambda s: order[s.patient]
-        )
+        scores = sorted(scored, key=lambda score: order[score.patient])
         evaluation = Evaluation(
             scores,
             _describe(split, len(plan), len(order)),
@@ -108,6 +106,40 @@ def evaluate(
 
             write_report(evaluation, opened, surveys, Path(output), workers)
     return evaluation
+
+
+def _run(
+    jobs: list[Job], cases: list[Case], for_patient: bool, workers: Workers
+) -> list[PatientScore]:
+    """Each cube is read once for all of these jobs."""
+    users = [[job for job in jobs if number in job.fold.training] for number in range(len(cases))]
+    extracted = workers.map(
+        "Extracting features",
+        extract,
+        [
+            (case, [(job.card, examples_per_case(job.settings, len(cases))) for job in own])
+            for case, own in zip(cases, users, strict=True)
+        ],
+    )
+    training: dict[Job, list[tuple[str, Examples]]] = {job: [] for job in jobs}
+    for case, own, found in zip(cases, users, extracted, strict=True):
+        for job, examples in zip(own, found, strict=True):
+            training[job].append((case.patient, examples))
+    calls = [(j.name, j.settings, j.card, training[j], j.fold.held_out, for_patient) for j in jobs]
+    scored = workers.map("Training and scoring folds", run_fold, calls)
+    return [score for fold in scored for score in fold]
+
+
+def _within_memory(jobs: list[Job]) -> Iterator[list[Job]]:
+    """In batches: fitted features differ by fold, so all at once would take folds x specimens."""
+    batch: list[Job] = []
+    held = 0
+    for job in jobs:
+        batch.append(job)
+        held += len(job.fold.training) * job.card.features.is_fitted
+        if job is jobs[-1] or (held >= MOST_HELD_SPECIMENS and len(batch) % cores() == 0):
+            yield batch
+            batch, held = [], 0
 
 
 def _variants(

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array
+from acquisition.lazy import Array, thinning
 from inference.capture import Measured
 from inference.features.base import Classifier, Examples, Features
 from inference.features.components import Basis
@@ -36,7 +36,7 @@ class BlockImage(Features):
         self, measured: Measured, screening: Screening, truth: Array, most: int
     ) -> Examples:
         labels = np.where(screening.familiar, block_labels(truth), np.uint8(NOT_ASSESSED))
-        step = max(1, round((labels.size / TRAINING_BLOCKS) ** 0.5))
+        step = thinning(labels.size, TRAINING_BLOCKS)
         return Examples(
             _input(screening)[..., ::step, ::step].copy(),
             labels[None, ::step, ::step].copy(),

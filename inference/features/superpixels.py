@@ -31,6 +31,7 @@ class Superpixels(ComponentFeatures):
             valid.ravel(),
             segments.starts,
             segments.labels,
+            int(segments.labels.max()) + 1,
         )
         filled = totals[:, -1] > 0
         return segments, (totals[filled, :-1] / totals[filled, -1:]).astype(np.float32), filled
@@ -48,9 +49,9 @@ class Superpixels(ComponentFeatures):
 
 
 @kernel()
-def _totals(images: Array, valid: Array, starts: Array, labels: Array) -> Array:
+def _totals(images: Array, valid: Array, starts: Array, labels: Array, regions: int) -> Array:
     """Per label: the sums of two flat images over valid pixels, and the count of those."""
-    totals = np.zeros((labels.max() + 1, 3))
+    totals = np.zeros((regions, 3))
     for run in range(len(labels)):
         first = second = np.float32(0)
         count = 0

@@ -17,6 +17,7 @@ from inference import render
 from inference.calibration import calibrate
 from server import encoding
 from server.schemas import (
+    LARGEST_PAGE,
     Capture,
     CapturePage,
     Classification,
@@ -40,11 +41,11 @@ def list_captures(
     service: Shared,
     role: Role | None = None,
     before: Annotated[str | None, Query(description="The `next` of the previous page")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 20,
+    limit: Annotated[int, Query(ge=1, le=LARGEST_PAGE)] = 20,
 ) -> CapturePage:
     """Newest first, partial ones included."""
     records = list(islice(service.archive.store.records(role, before), limit + 1))
-    page = [service.archive.describe(record) for record in records[:limit]]
+    page = service.archive.describe(*records[:limit])
     return CapturePage(captures=page, next=page[-1].id if len(records) > limit else None)
 
 
@@ -64,10 +65,8 @@ async def import_capture(service: Admitted, scratch: Scratch, request: Request) 
             for field in ("subject", "specimen")
             if (text := upload.text(field))
         }
-        archive = service.archive
-        return archive.describe(
-            archive.store.add(Cube(cube.data, cube.wavelengths, cube.info, **names))
-        )
+        record = service.archive.store.add(Cube(cube.data, cube.wavelengths, cube.info, **names))
+        return service.archive.describe(record)[0]
 
     return await service.work(store)
 
@@ -75,7 +74,7 @@ async def import_capture(service: Admitted, scratch: Scratch, request: Request) 
 @router.get("/captures/{capture_id}")
 def get_capture(service: Shared, capture_id: str) -> Capture:
     """Its plan, devices, references, verdict and results."""
-    return service.archive.describe(service.archive.record(capture_id))
+    return service.archive.describe(service.archive.record(capture_id))[0]
 
 
 @router.delete("/captures/{capture_id}", status_code=204)

@@ -1,10 +1,12 @@
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated
 
 import anyio
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 
+from acquisition.errors import InputError
 from server import encoding
 from server.jobs import Job
 from server.routes import captures, results
@@ -68,11 +70,12 @@ async def sweep_mask(
     stream, status = job.stream, job.status
     if status.result:
         return await results.result_mask(service, status.result.id, wanted)
-    if provisional and stream and len(stream.missing) <= len(stream.wavelengths) - 3:
-        early = await service.work(stream.peek)
-        return await service.work(
-            lambda: encoding.mask_response(early.mask, wanted, early.simulated, True)
-        )
+    if provisional and stream:
+        with suppress(InputError):  # Too few bands so far.
+            early = await service.work(stream.peek)
+            return await service.work(
+                lambda: encoding.mask_response(early.mask, wanted, early.simulated, True)
+            )
     cause = status.reason or (
         "Wait for it." if status.state == "running" else "It was not classified."
     )

@@ -74,9 +74,8 @@ class Bench:
             self.scene_of(subject, specimen)
 
     def warm_up(self) -> None:
-        """Compile the kernels, so that the first real frame is on time."""
-        light = reflectance(scene(patient(0), shape=(16, 16)), 550)
-        Instrument((16, 16)).expose(light, 550, 1)
+        """Compile the kernels and build the scene, so that the first real frame is on time."""
+        reflectance(self.scene, 550)
         self.frame(0, 0, 1)
 
     def frame(self, began: float, ended: float, exposure_ms: float) -> Array:

@@ -244,3 +244,13 @@ def test_a_short_campaign_of_faults_cancels_and_kills():
     assert outcomes["completed"]
     assert outcomes["failed"]
     assert outcomes["killed"] == 3
+
+
+def test_the_varispec_corrects_for_temperature_before_a_white_only(simulated, rig, monkeypatch):
+    device, heard = simulated.ports["filter"].device, []
+    run = device._run
+    monkeypatch.setattr(device, "_run", lambda command: heard.append(command) or run(command))
+    for role in ("white", "dark", "raw"):
+        rig.capture(role, range_nm=(500, 600), step_nm=50)
+    moves = [command for command in heard if command[0] in "IW"]
+    assert (moves[0], moves.count("I 0")) == ("I 0", 1)

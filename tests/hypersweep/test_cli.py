@@ -205,3 +205,10 @@ def test_the_simulated_rig_keeps_the_settings_in_its_file(tmp_path):
         rig.write_text("reference_frames = 7\n" + rig.read_text())
     with simulated_rig(tmp_path, "--size", "48x64") as rig:
         assert read_rig_file(rig).settings.reference_frames == 7
+
+
+def test_compiled_kernels_load_without_the_compiler(files, tmp_path):
+    command = ["classify", "raw.hdr", *files, "-o", "mask.png"]
+    cli(*command, cwd=tmp_path)
+    code = f"from hypersweep.cli import app; app({command})"
+    assert not imported_by(code, tmp_path) & {"numba.np.linalg", "scipy.linalg", "zarr"}

@@ -192,3 +192,12 @@ def test_a_dask_cluster_gives_the_local_results_though_a_worker_dies(cases, tmp_
         )
         assert workers[0].wait() != 0
         assert workers[1].poll() is None
+
+
+def test_folds_in_batches_score_as_they_do_all_at_once(cases, monkeypatch):
+    def rows():
+        return hs.evaluate(cases[:15], ["pca-svm", "lda"], labels=LABELS).rows
+
+    together = rows()
+    monkeypatch.setattr("inference.evaluation.validation.MOST_HELD_SPECIMENS", 1)
+    assert rows() == together

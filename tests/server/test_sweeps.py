@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import time
 import zipfile
 
@@ -88,6 +89,7 @@ def test_failures_say_why(client, simulated):
 def test_everything_outlives_a_restart_and_a_cut_off_job_shows_as_failed(swept, client, data):
     cut_off = swept.model_copy(update={"id": "cut-off", "state": "running", "result": None})
     (data / "sweeps/cut-off.json").write_text(cut_off.model_dump_json())
+    (data / "sweeps/lost-with-the-power.json").touch()
     with serving(data) as url, hs.Client(url, TOKEN) as again:
         assert again.get_sweep(swept.id) == swept
         assert again.get_sweep("cut-off").state == "failed"
@@ -175,3 +177,25 @@ def test_focus_falls_with_blur_and_ignores_noise(random):
 def test_metrics_count_sweeps(http, swept):
     assert 'hypersweep_sweeps{state="completed"} 3.0' in http.get("/metrics").text
     assert json.loads(http.get("/readyz").text) == {"status": "ready"}
+
+
+def test_results_go_on_after_an_old_one_was_removed_by_hand(client, swept, data):
+    second = client.reclassify(swept.capture_id).id
+    shutil.rmtree(data / "results" / swept.result.id)
+    third = client.reclassify(swept.capture_id).id
+    assert client.capture(swept.capture_id).results == [third, second]
+
+
+def test_an_id_stays_an_id(client, swept):
+    with pytest.raises(hs.ServiceError, match="no such capture"):
+        client.delete_capture(f"{swept.capture_id}?typo")
+
+
+def test_an_uploaded_normal_keeps_its_own_references(client, swept, simulated, data, model):
+    simulated.bench.lamp = 0.8
+    for role in ("white", "dark"):
+        client.sweep(role)
+    later = client.sweep(subject="p1", specimen="s2")
+    normal, cube = (data / f"captures/{sweep.capture_id}.ome.zarr" for sweep in (swept, later))
+    expected = model.for_patient(hs.read_cube(normal)).classify(hs.read_cube(cube))
+    np.testing.assert_array_equal(client.classify(cube, normal=normal).mask, expected.mask)

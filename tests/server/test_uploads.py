@@ -93,7 +93,7 @@ def test_bad_uploads_get_a_problem_that_names_the_cause_and_no_server_path(
     good = npz(unseen[0])
     for files, fields, cause in [
         ({"cube": ("a.npz", good[:999])}, {}, "a.npz: It is cut off"),
-        ({"cube": good}, {}, "--white and --dark"),
+        ({"cube": good}, {}, "`white` and `dark`"),
         ({"white": good}, {}, "no file 'cube'"),
         ({"cubes": good}, {}, "'cubes' is unknown"),
         ({"cube": good}, {"wavelengths": str(tmp_path / "secret.txt")}, "list of numbers"),
