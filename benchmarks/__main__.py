@@ -16,6 +16,10 @@ BENCHMARKS = {
     "sweeps": "sweep",
     "leave_one_out": "validation",
     "interfaces": "service",
+    "cube_features": "features",
+    "rig_features": "lab",
+    "cohort_features": "lab",
+    "store_features": "lab",
     "accuracy": "accuracy",
 }
 # These take ten minutes or more each, and run only when named.
@@ -26,6 +30,8 @@ def main(names):
     # Where these are set they hold NumPy, and so the peers, to slower kernels.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
+    # An installed copy has its bytecode, so commands are timed with theirs.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in names or BENCHMARKS:
         figures = getattr(import_module(f"benchmarks.{(BENCHMARKS | LONG)[name]}"), name)()
         print(f"\n{name}\n\n{figures}", flush=True)

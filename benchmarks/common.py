@@ -1,5 +1,7 @@
 """Simulated inputs, timing, and tables."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -18,6 +20,7 @@ FULL = (1040, 1392)
 GRIDS = {91: spaced(450, 900, 5), 221: spaced(450, 890, 2), 251: spaced(450, 950, 2)}
 SPECIMENS = ("tumor", "normal", "interface")
 LABELS = "tumor=1,normal=0"
+PATIENCE_S = 1.5
 COMMAND = [sys.executable, "-m", "hypersweep"]
 
 
@@ -60,6 +63,21 @@ def best_ms(work, repeats=5, prepare=tuple):
     return 1e3 * min(times[1:])
 
 
+def timed(work):
+    """The best of two to four runs, or one long run, each with an empty `out` folder."""
+    seconds = []
+    while len(seconds) < 4 and sum(seconds) < (PATIENCE_S if seconds[1:] else 5 * PATIENCE_S):
+        shutil.rmtree("out", ignore_errors=True)
+        os.sync()
+        started = time.perf_counter()
+        try:
+            work()
+        except hs.InputError:
+            return "refused"
+        seconds.append(time.perf_counter() - started)
+    return ms(1e3 * min(seconds))
+
+
 def last_frame_ms(trained, raw, white, dark):
     def all_but_the_last():
         stream = trained.stream(white, dark)
@@ -92,6 +110,12 @@ def peak_mb(*arguments):
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def side_by_side(title, headings, columns):
+    """Each column is a list of (row title, figure)."""
+    rows = zip(*columns, strict=True)
+    return table([title, *headings], [[row[0][0], *(cell for _, cell in row)] for row in rows])
 
 
 def ms(value):

@@ -37,7 +37,7 @@ def plain_loop(rig, plan, folder):
     devices.shutter.set_open(False)
 
 
-def timed(work, *arguments, **options):
+def seconds_of(work, *arguments, **options):
     os.sync()
     started = time.perf_counter()
     outcome = work(*arguments, **options)
@@ -54,10 +54,10 @@ def sweeps():
             for bands, trained in ((91, model("live")), (16, model("live", bands=16))):
                 trained.warm_up()
                 rig.capture(model=trained)  # Loads the references, as a day's first capture does.
-                seconds[bands], captured = timed(rig.capture, model=trained)
+                seconds[bands], captured = seconds_of(rig.capture, model=trained)
                 plan = captured.record.plan
                 limit = plan.seconds(rig.devices.camera.profile, rig.devices.filter.settle_ms)
-                plain, _ = timed(plain_loop, rig, plan, folder)
+                plain, _ = seconds_of(plain_loop, rig, plan, folder)
                 figures = [f"{value:.2f} s" for value in (limit, seconds[bands], plain)]
                 rows.append(
                     [bands, *figures, f"**{seconds[bands] / limit:.3f}x**", f"{plain / limit:.2f}x"]
