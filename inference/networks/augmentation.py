@@ -12,6 +12,8 @@ from acquisition.lazy import Array
 from inference.methods.base import TrainingSet
 
 SIDE = 20
+FROM_MIDDLE = np.arange(SIDE) - SIDE // 2
+Y, X = np.ogrid[:SIDE, :SIDE]
 # A few patients cannot show every way in which patients differ. This share of the spread is
 # borrowed from the variation within specimens, which has the same physical causes.
 BORROWED_SPREAD = 0.9
@@ -57,10 +59,15 @@ class Augmenter:
 
     def batch(self, random: np.random.Generator, size: int) -> tuple[Array, Array]:
         """Images (size, rows, cols, channels) and labels (size, rows, cols)."""
-        images, labels = zip(*(self._field(random) for _ in range(size)), strict=True)
-        return np.stack(images), np.stack(labels)
+        fields = [self._field(random) for _ in range(size)]
+        images, labels, shifts = (np.stack(part) for part in zip(*fields, strict=True))
+        shifted = np.stack([images[..., -1], labels == TUMOR], axis=-1).reshape(size, -1, 2)
+        padded = np.pad(shifts.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
+        images += (shifted @ padded).reshape(images.shape)
+        return images, labels
 
-    def _field(self, random: np.random.Generator) -> tuple[Array, Array]:
+    def _field(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Its image, its labels, and the shifts that all its tissue and its tumor are to get."""
         number = int(random.integers(len(self._specimens)))
         patient = self._specimens[number][0]
         image, labels = self._crop(number, random)
@@ -74,9 +81,7 @@ class Augmenter:
             pasted = _blob(random) & (patch_labels != NOT_ASSESSED)
             image[pasted], labels[pasted] = patch[pasted], patch_labels[pasted]
         shift = self._spread @ random.standard_normal(len(self._spread)) - self._offsets[patient]
-        image[..., :-1] += image[..., -1:] * shift.astype(np.float32)
-        image[labels == TUMOR, :-1] += self._effect * random.normal(0, EFFECT_JITTER)
-        return image, labels
+        return image, labels, np.array([shift, self._effect * random.normal(0, EFFECT_JITTER)])
 
     def _crop(self, number: int, random: np.random.Generator) -> tuple[Array, Array]:
         """Around a labelled block, at a random scale and orientation."""
@@ -84,13 +89,14 @@ class Augmenter:
         places = self._places[number]
         middle = places[random.integers(len(places))]
         step = random.uniform(0.5, max(1, max(labels.shape) / SIDE))
-        offsets = ((np.arange(SIDE) - SIDE // 2) * step).round().astype(int)
+        offsets = np.rint(FROM_MIDDLE * step).astype(int)
         rows, cols = (
-            (at + offsets * random.choice((-1, 1))) % size
-            for at, size in zip(middle, labels.shape, strict=True)
+            (at + offsets if random.integers(2) else at - offsets) % size
+            for at, size in zip(middle.tolist(), labels.shape, strict=True)
         )
-        grid = (rows[:, None], cols) if random.random() < 0.5 else (rows, cols[:, None])
-        return image[grid], labels[grid]
+        rows *= labels.shape[1]
+        grid = rows[:, None] + cols if random.random() < 0.5 else rows + cols[:, None]
+        return image.reshape(labels.size, -1).take(grid, axis=0), labels.take(grid)
 
 
 def _left_out_error(means: dict[tuple[str, int], Array], spread: Array) -> float:
@@ -116,6 +122,5 @@ def _covariance(centered: Array) -> Array:
 
 
 def _blob(random: np.random.Generator) -> Array:
-    y, x = np.ogrid[:SIDE, :SIDE]
     (row, col), (height, width) = random.uniform(0, SIDE, 2), random.uniform(1.5, SIDE * 0.6, 2)
-    return np.asarray(((y - row) / height) ** 2 + ((x - col) / width) ** 2 < 1)
+    return np.asarray(((Y - row) / height) ** 2 + ((X - col) / width) ** 2 < 1)
