@@ -21,7 +21,7 @@ async def keep_house(service: Service) -> None:
 
 
 def _release_memory() -> None:
-    """Arrays in the tracebacks of dropped requests wait for a full collection, which is rare,
+    """Reference cycles hold a few frames of each sweep until a full collection, which is rare,
     and glibc keeps what each thread has freed.
     """
     gc.collect()
