@@ -104,6 +104,8 @@ class Cube:
         order = np.argsort(nm)
         self.data: CubeData = take_bands(values, order)
         self.wavelengths: Wavelengths = nm[order]
+        # In the order that they were given, which references from the same camera share.
+        self.stored_wavelengths = nm
         self.info = known.for_bands(order)
         self.name = name
         # Where a stored capture's white and dark references lie.

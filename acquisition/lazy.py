@@ -165,8 +165,9 @@ def take_bands(data: CubeData, chosen: NDArray[np.intp]) -> CubeData:
             span = range(data.shape[1])[rows]
             step = max(1, TILE_VALUES // (len(data) * data.shape[2]))
             strips = (span[at : at + step] for at in range(0, len(span), step))
-            return np.hstack([data[:, s.start : s.stop : s.step][wanted] for s in strips])
-        return np.stack([data[band, rows] for band in wanted])
+            parts = [data[:, s.start : s.stop : s.step][wanted] for s in strips]
+            return np.hstack(parts, dtype=data.dtype)
+        return np.stack([data[band, rows] for band in wanted], dtype=data.dtype)
 
     shape = (len(chosen), data.shape[1], data.shape[2])
     return LazyArray(shape, data.dtype, read, is_by_rows(data))

@@ -114,11 +114,12 @@ def _with_references(cubes: Mapping[str, CubeSource | None]) -> dict[str, CubeSo
     given = {name: _sendable(source) for name, source in cubes.items() if source is not None}
     own = getattr(given.get("cube"), "references", {})
     normal = given.get("normal")
-    if isinstance(normal, Cube) and normal.references and normal.references != own:
+    shared = {role: path for role, path in own.items() if role not in given}
+    if isinstance(normal, Cube) and normal.references and normal.references != shared:
         from inference.calibration import calibrate
 
         given["normal"] = calibrate(normal, lazy=True)
-    return {role: read_cube(path) for role, path in own.items() if role not in given} | given
+    return {role: read_cube(path) for role, path in shared.items()} | given
 
 
 def _sendable(source: CubeSource) -> CubeSource:

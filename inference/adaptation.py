@@ -1,23 +1,33 @@
 """Adapting a model to a patient from files, as the command line and the service are given them."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from acquisition.files.masks import read_region
+from acquisition.files.ground_truth import read_region
 from acquisition.lazy import sample_grid
 from inference.capture import scale_of
-from inference.inputs import Inputs, Opening
+from inference.inputs import Inputs, Opening, Paths
 from inference.model import Model
 from inference.references import SAMPLE_GRID
 
 
-def open_normal(normal: Path, white: Path | None, dark: Path | None, opening: Opening) -> Inputs:
+def adapted(
+    model: Model, normal: Path | None, mask: Path | None, specimen: Paths, opening: Opening
+) -> Model:
+    """To the cube `normal` or, without one, to the specimen; within `mask` if there is one."""
+    if not (normal or mask):
+        return model
+    if normal:
+        sample = _open_normal(specimen._replace(cube=normal), replace(opening, is_shared=True))
+    else:
+        sample = opening.open(*specimen.located())
+    region = read_region(mask, sample.cube.shape[1:]) if mask else None
+    return model.for_patient(*sample, region=region, line_scan=opening.line_scan)
+
+
+def _open_normal(paths: Paths, opening: Opening) -> Inputs:
     """It borrows the specimen's references, unless it has its own or is calibrated."""
-    cube = opening.read(normal)
+    cube = opening.read(paths.cube)
     if cube.references or scale_of(sample_grid(cube.data, *SAMPLE_GRID)) == "reflectance":
         return Inputs(cube, None, None)
-    return opening.open(cube, white, dark)
-
-
-def adapted(model: Model, normal: Inputs, mask: Path | None, line_scan: bool = False) -> Model:
-    region = read_region(mask, normal.cube.shape[1:]) if mask else None
-    return model.for_patient(*normal, region=region, line_scan=line_scan)
+    return opening.open(cube, *paths.located()[1:])

@@ -12,17 +12,15 @@ from numpy.typing import ArrayLike
 from acquisition.cube import Cube, Wavelengths
 from acquisition.errors import InputError
 from acquisition.files import StrPath, naming
-from acquisition.files.masks import (
+from acquisition.files.ground_truth import (
     EXAMPLE,
-    NORMAL,
-    NOT_ASSESSED,
-    TUMOR,
     USUAL_TRUE_VALUES,
     Labels,
     Truth,
     decode,
     read_truth,
 )
+from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.lazy import Array, sample_grid
 from inference.accumulator import block_shape, expand_blocks
 from inference.capture import Capture, Scale

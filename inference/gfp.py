@@ -8,7 +8,7 @@ from scipy import ndimage
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.errors import InputError
 from acquisition.files import naming, open_stored
-from acquisition.files.folder import IMAGE_SUFFIXES, open_image
+from acquisition.files.folder import IMAGE_SUFFIXES, open_image, stored_values
 from acquisition.files.stored import ReadOptions
 from acquisition.lazy import Array
 
@@ -29,7 +29,7 @@ def read_fluorescence(path: Path) -> tuple[Array, bool]:
                 )
             return np.array(stored.data[0]), stored.info.simulated
         with open_image(path) as image:
-            pixels = np.asarray(image.convert("RGB") if image.mode == "P" else image)
+            pixels = stored_values(image.convert("RGB") if image.mode == "P" else image)
             simulated = SIMULATED_NOTICE in str(image.info.get("Warning"))
     return (pixels[..., 1 if pixels.shape[2] > 2 else 0] if pixels.ndim == 3 else pixels), simulated
 

@@ -10,6 +10,18 @@ from acquisition.cube import Cube
 from acquisition.files import StrPath, open_cube, read_options
 
 
+class Paths(NamedTuple):
+    cube: Path
+    white: Path | None
+    dark: Path | None
+
+    def located(self) -> "Paths":
+        """In a reference's path, "{dir}" stands for the cube's own folder."""
+        folder = str(self.cube.parent)
+        white, dark = (ref and Path(str(ref).replace("{dir}", folder)) for ref in self[1:])
+        return Paths(self.cube, white, dark)
+
+
 class Inputs(NamedTuple):
     cube: Cube
     white: Cube | None
@@ -38,8 +50,3 @@ class Opening:
             return source
         options = read_options(self.wavelengths, self.axes, self.variable)
         return open_cube(source, replace(options, is_shared=self.is_shared), like)
-
-
-def beside(reference: Path | None, cube: Path) -> Path | None:
-    """In a reference's path, "{dir}" stands for the cube's own folder."""
-    return reference and Path(str(reference).replace("{dir}", str(cube.parent)))

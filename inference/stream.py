@@ -17,10 +17,11 @@ from acquisition.cube import (
     find_bands,
 )
 from acquisition.errors import InputError, name_bands
-from acquisition.lazy import Array, contiguous, is_by_rows
+from acquisition.lazy import Array, contiguous, is_by_rows, sample_grid
 from inference.accumulator import Accumulator
 from inference.capture import Capture, require_scale, scale_of
 from inference.grid import resampling
+from inference.references import SAMPLE_GRID
 from inference.result import Result
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Stream:
         self._white, self._dark = _in_frames(white), _in_frames(dark)
         self._needed = self.wavelengths[resampling(self.wavelengths, model.wavelengths).used]
         self._received = np.zeros(len(self._needed), bool)
+        self._samples: dict[int, Array] = {}
         self._lock = threading.Lock()
         self._busy_s = 0.0
         self._result: Result | None = None
@@ -93,6 +95,7 @@ class Stream:
             accumulator.add(block, bands, rows)
             if self._model.card.features.needs_frames:
                 self._keep(capture, band, block.raw[0])
+            self._samples[band] = sample_grid(pixels[None], *SAMPLE_GRID)[0]
             self._received[band] = True
             self._busy_s += perf_counter() - started
 
@@ -120,8 +123,11 @@ class Stream:
                     "Push those frames, or call peek() for a provisional mask."
                 )
             if self._result is None:
-                measured = self._state[0].measured(self._state[1])
-                self._result = self._model.conclude(measured, self._busy_s)
+                capture, accumulator = self._state
+                if capture.references:
+                    samples = np.stack([self._samples[band] for band in sorted(self._samples)])
+                    capture.references.check_capture(Cube(samples, self._needed, capture.info))
+                self._result = self._model.conclude(capture.measured(accumulator), self._busy_s)
             return self._result
 
     def _start(self, frame_shape: tuple[int, ...]) -> tuple[Capture, Accumulator]:

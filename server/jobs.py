@@ -115,6 +115,14 @@ class Jobs:
             self._bench.submit(self._run, job, sweep, model)
             return job
 
+    def forget(self, capture_id: str) -> None:
+        """A sweep's record names its subject and holds the findings."""
+        with self._starting:
+            for status in self.newest_first():
+                if status.capture_id == capture_id and status.state != "running":
+                    (self._folder / f"{status.id}.json").unlink(missing_ok=True)
+                    del self._jobs[status.id]
+
     def preview(self, nm: float, exposure_ms: float | None) -> tuple[Array, float]:
         with self._starting:
             self._require_idle()

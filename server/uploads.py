@@ -20,7 +20,7 @@ from acquisition.cube import Wavelengths
 from acquisition.errors import InputError
 from acquisition.files.publish import require_space, storage_errors
 from acquisition.files.wavelengths import parse_list
-from inference.inputs import Inputs, Opening
+from inference.inputs import Opening, Paths
 from server.settings import Limits
 
 BATCH_BYTES = 4 * 2**20
@@ -103,8 +103,8 @@ class Upload:
             line_scan,
         )
 
-    def inputs(self) -> Inputs:
-        return self.opening().open(self.required("cube"), self.path("white"), self.path("dark"))
+    def paths(self) -> Paths:
+        return Paths(self.required("cube"), self.path("white"), self.path("dark"))
 
     def callbacks(self) -> Any:
         def add_to_header(part: int) -> Any:

@@ -92,7 +92,7 @@ def open_cube(path: StrPath, options: ReadOptions, like: Cube | None = None) -> 
                 require_agreement(nm, options.wavelengths)
             nm = options.wavelengths
         elif like is not None and nm is None and len(stored.data) == len(like.wavelengths):
-            nm = like.wavelengths
+            nm = like.stored_wavelengths
         if nm is None:
             raise InputError(
                 f"{stored.why_no_wavelengths}. Give `wavelengths` for its {len(stored.data)} "
@@ -125,10 +125,15 @@ def open_stored(path: Path, options: ReadOptions) -> tuple[Format, Stored]:
     data = stored.data
     if not isinstance(data, LazyArray):
         return found, stored
+    files = [file.resolve() for file in (envi.sources(path) if found is ENVI else [path])]
+    written_at = [file.stat().st_mtime_ns for file in files]
 
     def read(bands: slice, rows: slice) -> Array:
         with naming(path):
-            return data.read(bands, rows)
+            part = data.read(bands, rows)
+            if [file.stat().st_mtime_ns for file in files] != written_at:
+                raise InputError("It has changed since it was opened. Open it again.")
+            return part
 
     return found, replace(stored, data=replace(data, read=read))
 
@@ -155,6 +160,10 @@ def check_writable(path: Path, overwrite: bool) -> Format:
             raise InputError(f"{file} is a capture or a folder, and is kept. Choose another name.")
         if file.exists() and not overwrite:
             raise InputError(f"{file} exists. Choose another name, or give `overwrite`.")
+    if found is ENVI and (rivals := envi.rivals(path)):
+        raise InputError(
+            f"{rivals[0]} would be mistaken for a part of {path.name}. Choose another name."
+        )
     return found
 
 

@@ -84,6 +84,14 @@ def written_files(path: Path) -> list[Path]:
     return [path if data != path else path.with_suffix(".hdr"), data]
 
 
+def rivals(path: Path) -> list[Path]:
+    """Other files that a reader would pair with those to be written."""
+    header, data = written = written_files(path)
+    names = {header.name, f"{data.name}.hdr", *(header.stem + suffix for suffix in DATA_SUFFIXES)}
+    found = _siblings(path, names) if path.parent.is_dir() else []
+    return [f for f in found if not any(own.exists() and own.samefile(f) for own in written)]
+
+
 def write(cube: Cube, path: Path) -> None:
     header_path, data_path = written_files(path)
     codes = {np.dtype(name): code for code, name in DATA_TYPES.items()}

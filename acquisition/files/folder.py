@@ -16,6 +16,7 @@ from acquisition.files.wavelengths import from_band_names, in_nanometers
 from acquisition.lazy import Array
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp")
+PHOTOMETRIC_TAG, WHITE_IS_ZERO = 262, 0
 NUMBER = r"\d+(?:\.\d+)?"
 
 
@@ -78,9 +79,18 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
+def stored_values(image: Image.Image) -> Array:
+    """Pillow inverts a TIFF that shows zero as white, which is how tifffile saves booleans."""
+    values = np.asarray(image)
+    is_inverted = getattr(image, "tag_v2", {}).get(PHOTOMETRIC_TAG) == WHITE_IS_ZERO
+    if is_inverted and image.mode in ("1", "L"):
+        values = ~values
+    return values.astype(np.uint8) if values.dtype == bool else values
+
+
 def _frame(path: Path) -> Array:
     with open_image(path) as image:
-        pixels = np.asarray(image)
+        pixels = stored_values(image)
         if pixels.ndim == 3 and (pixels[..., 1:3] == pixels[..., :1]).all():
             return pixels[..., 0]
         if pixels.ndim != 2 or image.mode == "P" or getattr(image, "n_frames", 1) > 1:

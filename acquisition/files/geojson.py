@@ -9,7 +9,8 @@ import shapely
 
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.errors import InputError
-from acquisition.files.masks import NORMAL, NOT_ASSESSED, PALETTE, TUMOR, Labels
+from acquisition.files.ground_truth import Labels
+from acquisition.files.masks import NORMAL, NOT_ASSESSED, PALETTE, TUMOR
 from acquisition.lazy import Array
 
 CLASS_NAMES = {NORMAL: "Normal", TUMOR: "Tumor", NOT_ASSESSED: "Not assessed"}

@@ -44,8 +44,8 @@ def classify(
 ) -> None:
     """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
     from acquisition.errors import InputError
-    from inference.adaptation import adapted, open_normal
-    from inference.inputs import Opening, beside
+    from inference.adaptation import adapted
+    from inference.inputs import Opening, Paths
     from inference.model import load_model
 
     opening = Opening(wavelengths, axes, variable, line_scan, is_shared=len(cubes) > 1)
@@ -60,14 +60,10 @@ def classify(
     loaded = load_model(model)
     if normal_mask and not normal and len(cubes) > 1:
         raise InputError("With several cubes, say which one --normal-mask marks, with --normal.")
-    first = (cubes[0], beside(white, cubes[0]), beside(dark, cubes[0]))
-    if normal:
-        sample = open_normal(normal, beside(white, normal), beside(dark, normal), opening)
-        loaded = adapted(loaded, sample, normal_mask, line_scan)
-    elif normal_mask:
-        loaded = adapted(loaded, opening.open(*first), normal_mask, line_scan)
+    first = Paths(cubes[0], white, dark)
+    loaded = adapted(loaded, normal, normal_mask, first, opening)
     if is_mask:
-        result = loaded.classify(*opening.open(*first), line_scan=line_scan)
+        result = loaded.classify(*opening.open(*first.located()), line_scan=line_scan)
         save_mask(result.mask, output, result.simulated)
         print(f"Wrote {output}: {describe(result)}")
     else:
@@ -125,7 +121,7 @@ def _classify_batch(
     opening: "Opening",
     output: Path,
 ) -> None:
-    from inference.outputs import classify_batch
+    from inference.batch import classify_batch
 
     failures = 0
     with showing_progress() as progress:

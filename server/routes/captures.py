@@ -57,7 +57,7 @@ async def import_capture(service: Admitted, scratch: Scratch, request: Request) 
     upload = await service.spool.receive(request, scratch, CUBE_FIELDS, IMPORT_FIELDS)
 
     def store() -> Capture:
-        cube, white, dark = upload.inputs()
+        cube, white, dark = upload.opening().open(*upload.paths())
         if white or dark or cube.info.kind not in (None, "reflectance"):
             cube = calibrate(cube, white, dark, line_scan=upload.opening().line_scan, lazy=True)
         names = {
@@ -79,8 +79,9 @@ def get_capture(service: Shared, capture_id: str) -> Capture:
 
 @router.delete("/captures/{capture_id}", status_code=204)
 def delete_capture(service: Shared, capture_id: str) -> None:
-    """Remove it with its results and labels. A reference that is in use is kept."""
+    """Remove it with its results, labels and sweep. A reference that is in use is kept."""
     service.archive.delete(capture_id)
+    service.jobs.forget(capture_id)
 
 
 @router.post("/captures/{capture_id}/results", status_code=201)

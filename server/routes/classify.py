@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from inference.adaptation import adapted, open_normal
+from inference.adaptation import adapted
 from server import encoding
 from server.schemas import Classified
 from server.state import Admitted, Scratch
@@ -28,14 +28,10 @@ async def classify(
     upload = await service.spool.receive(request, scratch, FILES, TEXTS)
 
     def respond() -> Response:
-        model, inputs = service.library.get(upload.text("model_id")), upload.inputs()
-        opening, normal, mask = upload.opening(), upload.path("normal"), upload.path("normal_mask")
-        if normal:
-            sample = open_normal(normal, upload.path("white"), upload.path("dark"), opening)
-            model = adapted(model, sample, mask, opening.line_scan)
-        elif mask:
-            model = adapted(model, inputs, mask, opening.line_scan)
-        result = model.classify(*inputs, line_scan=opening.line_scan)
+        model, opening = service.library.get(upload.text("model_id")), upload.opening()
+        paths = upload.paths()
+        model = adapted(model, upload.path("normal"), upload.path("normal_mask"), paths, opening)
+        result = model.classify(*opening.open(*paths), line_scan=opening.line_scan)
         return encoding.result_response(result, wanted)
 
     return await service.work(respond)

@@ -17,7 +17,8 @@ from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
 router = APIRouter(tags=["streams"])
 
 FILES = {name: CUBE_FIELDS[name] for name in ("white", "dark")}
-TEXTS = OPENING_FIELDS | {"model_id": "By default the active model"}
+TEXTS = {name: text for name, text in OPENING_FIELDS.items() if name != "line_scan"}
+TEXTS["model_id"] = "By default the active model"
 FRAME = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import time
 
 import h5py
 import numpy as np
@@ -262,3 +263,36 @@ def test_im3_as_its_two_open_readers_describe_it(tmp_path):
     )
     (tmp_path / "a.im3").write_bytes(struct.pack("<i", 1985) + content)
     check(hs.read_cube(tmp_path / "a.im3"))
+
+
+def test_a_reference_without_wavelengths_has_its_captures_order(tmp_path):
+    values = np.arange(3 * 4 * 5, dtype="u2").reshape(3, 4, 5)
+    np.savez(tmp_path / "raw.npz", data=values, wavelengths=[600, 550, 500])
+    np.save(tmp_path / "white.npy", values)
+    white = hs.read_cube(tmp_path / "white.npy", like=hs.read_cube(tmp_path / "raw.npz"))
+    np.testing.assert_array_equal(white.data, values[::-1])
+
+
+@pytest.mark.parametrize(("old", "new"), [("x.img.hdr", "x.img"), ("x.raw", "x.hdr")])
+def test_envi_is_not_written_where_another_file_would_pair_with_it(tmp_path, old, new):
+    (tmp_path / old).touch()
+    with pytest.raises(hs.InputError, match=f"{old} would be mistaken"):
+        hs.write_cube(hs.Cube(np.ones((1, 2, 2)), [500]), tmp_path / new, overwrite=True)
+
+
+@pytest.mark.parametrize("suffix", ["hdr", "npz", "ome.tif", "ome.zarr"])
+def test_an_open_cube_notices_that_its_file_was_replaced(tmp_path, suffix):
+    path = tmp_path / f"cube.{suffix}"
+    hs.write_cube(hs.Cube(np.ones((2, 3, 4)), [500, 600]), path)
+    opened = hs.read_cube(path)
+    np.asarray(opened.data)
+    time.sleep(0.02)  # File times are coarse.
+    hs.write_cube(hs.Cube(np.zeros((2, 3, 4)), [500, 600]), path, overwrite=True)
+    with pytest.raises(hs.InputError, match="changed since"):
+        np.asarray(opened.data)
+
+
+def test_big_endian_values_in_descending_order(tmp_path):
+    values = np.arange(3 * 4 * 5, dtype=">u2").reshape(3, 4, 5)
+    hs.write_cube(hs.Cube(values, [600, 550, 500]), tmp_path / "cube.npz")
+    np.testing.assert_array_equal(hs.read_cube(tmp_path / "cube.npz").data, values[::-1])

@@ -12,7 +12,8 @@ from PIL import Image, PngImagePlugin
 
 import hypersweep as hs
 from acquisition.files.geojson import outline, rasterize
-from acquisition.files.masks import Labels, is_prediction, read_truth, write_mask
+from acquisition.files.ground_truth import Labels, read_truth
+from acquisition.files.masks import PALETTE, is_prediction, write_mask
 
 CODES = np.array([[0, 1, 2], [3, 4, 2]], np.uint8)
 BINARY = (CODES == 2).astype(np.uint8)
@@ -118,3 +119,50 @@ def test_a_prediction_that_was_corrected_is_no_longer_one(tmp_path):
     edited.putpixel((0, 0), 1)
     saved_again(path, edited)
     assert not is_prediction(path)
+
+
+def paletted(indices, *colors):
+    image = Image.fromarray(np.asarray(indices, np.uint8))
+    image.putpalette([level for color in colors for level in color])
+    return image
+
+
+BLACK, WHITE, RED, BLUE = (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 0, 255)
+
+
+def test_a_tiff_mask_is_its_stored_values(tmp_path):
+    tifffile.imwrite(tmp_path / "bits.tif", BINARY > 0)
+    tifffile.imwrite(tmp_path / "inverting.tif", BINARY * 255, photometric="miniswhite")
+    Image.fromarray(BINARY > 0).save(tmp_path / "pillow.tif")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_truth(path, (2, 3)).mask, BINARY, path.name)
+
+
+@pytest.mark.parametrize(
+    ("image", "labels", "expected"),
+    [
+        (paletted(1 - BINARY, RED, BLACK), None, BINARY),
+        (paletted(BINARY, BLACK, RED), None, BINARY),
+        (paletted(BINARY, BLACK, BLACK), None, BINARY),
+        (paletted(BINARY, BLUE, RED), None, "no black"),
+        (paletted(BINARY, BLUE, RED), "tumor=1,normal=0", BINARY),
+        (paletted(BINARY, BLUE, RED), "tumor=#ff0000,normal=#0000ff", BINARY),
+        (paletted(BINARY, BLACK, (128, 128, 128), WHITE), "tumor=1,normal=0", BINARY),
+        (paletted(BINARY, BLACK, WHITE), "tumor=255,normal=0", BINARY),
+        (paletted(1 - BINARY, WHITE, BLACK), "tumor=255,normal=0", "palette index"),
+        (Image.new("RGB", (3, 2), WHITE), "tumor=#ff0000,normal=#ffffff", 0 * BINARY),
+        (paletted(BINARY, BLACK, WHITE).convert("RGB"), "tumor=255,normal=0", BINARY),
+        # Our own masks, after an editor dropped their text.
+        (paletted(0 * BINARY, *PALETTE).convert("RGB"), None, 0 * BINARY),
+        (paletted(2 * BINARY, *PALETTE), None, 2 * BINARY),
+        (paletted(CODES % 3, *PALETTE).convert("RGB"), "tumor=1,normal=0", CODES % 3),
+    ],
+)
+def test_pictures_are_read_by_what_they_show_or_refused(image, labels, expected, tmp_path):
+    image.save(path := tmp_path / "mask.png")
+    coding = labels and Labels.parse(labels)
+    if isinstance(expected, str):
+        with pytest.raises(hs.InputError, match=expected):
+            read_truth(path, (2, 3), coding)
+    else:
+        np.testing.assert_array_equal(read_truth(path, (2, 3), coding).mask, expected)

@@ -212,3 +212,14 @@ def test_compiled_kernels_load_without_the_compiler(files, tmp_path):
     cli(*command, cwd=tmp_path)
     code = f"from hypersweep.cli import app; app({command})"
     assert not imported_by(code, tmp_path) & {"numba.np.linalg", "scipy.linalg", "zarr"}
+
+
+def test_results_of_another_cube_and_edited_outlines_are_kept(files, tmp_path):
+    for seed, folder in enumerate("ab"):
+        hs.write_cube(STUDIO.capture(seed)[0], tmp_path / folder / "cube.npz")
+    cli("classify", "a/cube.npz", *files, "-o", "out", cwd=tmp_path)
+    command = [*files, "-o", "out"]
+    assert "another cube's" in cli("classify", "b/cube.npz", *command, ok=False, cwd=tmp_path)
+    (tmp_path / "out/cube/regions.geojson").write_text("[]")
+    (tmp_path / "out/cube/score.tif").unlink()
+    assert "was edited" in cli("classify", "a/cube.npz", *command, ok=False, cwd=tmp_path)

@@ -247,3 +247,12 @@ def test_a_model_adapted_to_one_subject_refuses_another(model, unseen):
 def test_lda_scores_still_rank_the_tissue(trained, unseen):
     score = trained("lda").classify(*unseen[:3]).score
     assert np.isin(score, (0, 1)).mean() < 0.001
+
+
+def test_a_stream_refuses_the_mix_ups_that_classify_does(model, unseen):
+    _, white, dark, _ = unseen
+    stream = model.stream(white, dark)
+    for nm, frame in zip(WAVELENGTHS, hs.calibrate(*unseen[:3]).data, strict=True):
+        stream.push(nm, frame)
+    with pytest.raises(hs.InputError, match="reflectance already"):
+        stream.finish()

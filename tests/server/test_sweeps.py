@@ -199,3 +199,13 @@ def test_an_uploaded_normal_keeps_its_own_references(client, swept, simulated, d
     normal, cube = (data / f"captures/{sweep.capture_id}.ome.zarr" for sweep in (swept, later))
     expected = model.for_patient(hs.read_cube(normal)).classify(hs.read_cube(cube))
     np.testing.assert_array_equal(client.classify(cube, normal=normal).mask, expected.mask)
+
+
+def test_deleting_a_capture_leaves_no_trace_of_its_subject(client, swept, data):
+    sweep = client.sweep(subject="a-rare-name")
+    client.set_labels(sweep.capture_id, [{"label": "tumor", "points": SQUARE}])
+    client.delete_capture(sweep.capture_id)
+    with pytest.raises(hs.ServiceError, match="no such sweep"):
+        client.get_sweep(sweep.id)
+    assert not [f for f in data.rglob("*") if f.is_file() and b"a-rare-name" in f.read_bytes()]
+    assert client.get_sweep(swept.id) == swept

@@ -1,0 +1,111 @@
+"""Many cubes as a batch that can be resumed."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from acquisition.errors import HypersweepError, InputError, StorageError
+from acquisition.files import source_files
+from acquisition.threads import in_parallel
+from inference import render
+from inference.inputs import Opening, Paths
+from inference.model import Model
+from inference.outputs import FILES, earlier_summary, write_result
+from inference.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """With neither a result nor an error, an earlier run had finished this cube."""
+
+    cube: Path
+    folder: Path
+    result: Result | None = None
+    error: HypersweepError | None = None
+
+
+def classify_batch(
+    model: Model,
+    cubes: Sequence[Path],
+    white: Path | None,
+    dark: Path | None,
+    opening: Opening,
+    output: Path,
+) -> Iterator[Outcome]:
+    """A folder of results per cube."""
+    for cube, name in _folder_names(cubes).items():
+        folder = output / name
+        try:
+            paths = Paths(cube, white, dark).located()
+            yield Outcome(cube, folder, _classify(model, paths, opening, folder))
+        except StorageError:
+            raise
+        except HypersweepError as error:
+            yield Outcome(cube, folder, error=error)
+
+
+def _classify(model: Model, paths: Paths, opening: Opening, folder: Path) -> Result | None:
+    opened = opening.open(*paths)
+    given = {
+        **opened.cube.references,
+        **{role: path for role, path in paths._asdict().items() if path},
+    }
+    hashes = in_parallel(_content_hash, given.values())
+    details: dict[str, Any] = {
+        "inputs": {
+            role: {"name": path.name, "sha256": digest}
+            for (role, path), digest in zip(given.items(), hashes, strict=True)
+        },
+        "reading": {
+            "wavelengths": opened.cube.wavelengths.tolist(),
+            **{name: getattr(opening, name) for name in ("axes", "variable", "line_scan")},
+        },
+    }
+    earlier, wanted = earlier_summary(folder), details | {"model": model.identity}
+    is_whole = all((folder / name).exists() for name in FILES)
+    if is_whole and all(earlier.get(key) == value for key, value in wanted.items()):
+        return None
+    # A hash, so that a summary that is passed on does not show where the data is kept.
+    place = hashlib.sha256(os.fsencode(paths.cube.resolve())).hexdigest()[:16]
+    has_same_values = earlier.get("inputs", {}).get("cube") == details["inputs"]["cube"]
+    if earlier.get("cube_place", place) != place and not has_same_values:
+        raise InputError(f"{folder} holds another cube's results. Choose another output folder.")
+    inside = (folder.resolve() in (p.resolve(), p.resolve().parent) for p in given.values())
+    if any(inside) and not earlier:
+        raise InputError(f"{folder} holds the input files. Choose another output folder.")
+    result = model.classify(*opened, line_scan=opening.line_scan)
+    write_result(
+        result, render.color(*opened, opening.line_scan), folder, cube_place=place, **details
+    )
+    return result
+
+
+def _content_hash(path: Path) -> str:
+    """SHA-256 of a file; for a cube in several files, of their hashes in a row."""
+    digests = [
+        _file_hash(file, (stat := file.stat()).st_mtime_ns, stat.st_size)
+        for file in source_files(path)
+    ]
+    return (
+        digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+    )
+
+
+@lru_cache(4096)
+def _file_hash(path: Path, modified_ns: int, size: int) -> str:
+    """Cached, as a batch usually shares its references."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _folder_names(cubes: Sequence[Path]) -> dict[Path, Path]:
+    """Paths below the cubes' common folder, so that 01/raw and 02/raw stay apart."""
+    full = {cube: cube.absolute() for cube in cubes}
+    common = os.path.commonpath([path.parent for path in full.values()])
+    names = {cube: path.relative_to(common) for cube, path in full.items()}
+    short = {cube: name.with_name(name.stem.removesuffix(".ome")) for cube, name in names.items()}
+    return short if len(set(short.values())) == len(short) else names
