@@ -15,6 +15,7 @@ class Runtime:
     """
 
     def __init__(self, content: bytes, rows_per_batch: int) -> None:
+        onnxruntime.disable_telemetry_events()  # In case it was imported before our package.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores() if rows_per_batch == 1 else 1
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
