@@ -86,6 +86,7 @@ def storing(count):
         for path in list(data.glob(f"*/{first}*")):
             for number in range(1, count):
                 _copy_as(path, first, f"{first[:-6]}{number:06x}")
+        (data / "labelled-cohort.csv").unlink()  # The next label lists every capture anew.
         yield "`captures`, all", timed(lambda: list(client.captures()))
         yield "`captures`, the first 200", timed(lambda: next(client.captures()))
         yield "`reclassify`", timed(lambda: client.reclassify(first))

@@ -135,7 +135,9 @@ class Model:
         return Model(content, normal.info.subject)
 
     def save(self, path: str | PathLike[str]) -> None:
-        with publishing(Path(path)) as draft:
+        if (path := Path(path)).exists() and path.suffix.lower() != ".onnx":
+            raise InputError(f"{path} exists and is not a model. Choose a name that ends in .onnx.")
+        with publishing(path) as draft:
             draft.write_bytes(self.content)
 
     @property

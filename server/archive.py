@@ -1,4 +1,4 @@
-"""Stored captures with their results and labels, and the cohort that the labels make."""
+"""Stored captures with their results, labels and spectra."""
 
 import json
 import os
@@ -7,20 +7,18 @@ import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import shapely
 from fastapi import HTTPException
 
-from acquisition.cube import SIMULATED_NOTICE, Cube
+from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files import read_cube
-from acquisition.files.geojson import collection, rasterize, read_outlines
-from acquisition.files.masks import NORMAL, TUMOR
-from acquisition.files.publish import publishing
-from acquisition.files.tables import to_csv
+from acquisition.files.geojson import rasterize
+from acquisition.files.masks import NORMAL
 from acquisition.lazy import Array
 from acquisition.sweeps.store import ID_PATTERN, CaptureRecord, Store
 from inference import render
@@ -29,8 +27,9 @@ from inference.capture import Capture as CalibratedCapture
 from inference.model import Model
 from inference.outputs import SUMMARY, write_result
 from inference.result import Result
+from server.labelling import Labelling, as_geojson
 from server.problems import not_found
-from server.schemas import Capture, Labels, NormalSample, Outline, Point, Spectrum, StoredResult
+from server.schemas import Capture, NormalSample, Outline, Point, Spectrum, StoredResult
 
 RESULT_PATTERN = rf"{ID_PATTERN}_\d{{1,9}}"
 
@@ -39,12 +38,11 @@ class Archive:
     def __init__(self, data: Path) -> None:
         self.store = Store(data)
         self.data = data
-        self._results, self._labels = data / "results", data / "labels"
-        for folder in (self._results, self._labels):
-            folder.mkdir(mode=0o700, exist_ok=True)
+        self.labelling = Labelling(data, self.store)
+        self._results = data / "results"
+        self._results.mkdir(mode=0o700, exist_ok=True)
         self._writing = threading.Lock()
         self._block_spectra = lru_cache(2)(self._read_block_spectra)
-        self._cohort_row = cache(self._describe_case)  # A capture never changes.
 
     def record(self, capture_id: str) -> CaptureRecord:
         try:
@@ -58,7 +56,7 @@ class Archive:
             Capture(
                 **dict(record),
                 results=[f for f in folders[record.id] if (self._results / f / SUMMARY).exists()],
-                labelled=self._label_path(record.id).exists(),
+                labelled=self.labelling.has(record.id),
             )
             for record in records
         ]
@@ -79,15 +77,15 @@ class Archive:
                 raise HTTPException(409, str(error)) from None
             for name in self._result_folders()[capture_id]:
                 shutil.rmtree(self._results / name)
-            self._label_path(capture_id).unlink(missing_ok=True)
-            self._write_cohort()
 
     def adapt(self, model: Model, normal: NormalSample | None) -> Model:
         if normal is None:
             return model
         cube = self.cube(normal.capture_id)
         outlines = [Outline(label="normal", points=points) for points in normal.polygons]
-        region = rasterize(_geojson(outlines), cube.shape[1:], None) == NORMAL if outlines else None
+        region = (
+            rasterize(as_geojson(outlines), cube.shape[1:], None) == NORMAL if outlines else None
+        )
         return model.for_patient(cube, region=region)
 
     def add_result(self, capture_id: str, result: Result) -> StoredResult:
@@ -108,41 +106,6 @@ class Archive:
     def result(self, result_id: str) -> StoredResult:
         summary = json.loads((self.result_folder(result_id) / SUMMARY).read_text())
         return StoredResult(**summary, id=result_id, capture_id=result_id.rpartition("_")[0])
-
-    def labels(self, capture_id: str) -> Labels:
-        path = self._label_path(self.record(capture_id).id)
-        features = json.loads(path.read_text())["features"] if path.exists() else []
-        return Labels(
-            outlines=[
-                Outline(
-                    label=feature["properties"]["classification"]["name"].lower(),
-                    points=feature["geometry"]["coordinates"][0][:-1],
-                )
-                for feature in features
-            ]
-        )
-
-    def set_labels(self, capture_id: str, labels: Labels) -> None:
-        cube = self.cube(capture_id)
-        if labels.outlines and not (cube.info.subject or "").strip():
-            raise InputError(
-                "This capture has no subject ID, so it cannot join a cohort: validation must know "
-                "which specimens share a patient. Capture or import it with one."
-            )
-        text = _geojson(labels.outlines, cube.simulated)
-        list(read_outlines(text, cube.shape[1:]))  # Refuses what training would.
-        with self._writing:
-            if labels.outlines:
-                with publishing(self._label_path(capture_id)) as draft:
-                    draft.write_text(text)
-            else:
-                self._label_path(capture_id).unlink(missing_ok=True)
-            self._write_cohort()
-
-    def cohort(self) -> list[dict[str, str]]:
-        """A row per labelled capture, with paths relative to the data folder."""
-        labelled = {path.stem for path in self._labels.glob("*.geojson")}
-        return [self._cohort_row(name) for name in sorted(labelled & {*self.store.ids("raw")})]
 
     def spectrum(self, capture_id: str, points: Sequence[Point]) -> Spectrum:
         cube = self.cube(capture_id)
@@ -167,17 +130,6 @@ class Archive:
             sd=values.std(axis=1).tolist(),
         )
 
-    def _describe_case(self, capture_id: str) -> dict[str, str]:
-        record = self.record(capture_id)
-        names = {"cube": self.store.path(capture_id).name, **record.references}
-        return {
-            "patient": " ".join((record.info.subject or "").split()),
-            **dict.fromkeys(("cube", "white", "dark"), ""),
-            **{column: f"captures/{name}" for column, name in names.items()},
-            "mask": f"labels/{self._label_path(capture_id).name}",
-            "note": SIMULATED_NOTICE * record.info.simulated,
-        }
-
     def _read_block_spectra(self, capture_id: str) -> Array:
         cube = self.cube(capture_id)
         capture = CalibratedCapture.of(cube, None, None, cube.wavelengths)
@@ -191,24 +143,6 @@ class Archive:
             folders[name.rpartition("_")[0]].append(name)
         return folders
 
-    def _label_path(self, capture_id: str) -> Path:
-        return self._labels / f"{capture_id}.geojson"
-
-    def _write_cohort(self) -> None:
-        with publishing(self.data / "labelled-cohort.csv") as draft:
-            draft.write_text(to_csv(self.cohort()), "utf-8")
-
 
 def _number(result_id: str) -> int:
     return int(result_id.rpartition("_")[2])
-
-
-def _geojson(outlines: Sequence[Outline], simulated: bool = False) -> str:
-    classed = [
-        (
-            TUMOR if outline.label == "tumor" else NORMAL,
-            {"type": "Polygon", "coordinates": [[*outline.points, outline.points[0]]]},
-        )
-        for outline in outlines
-    ]
-    return json.dumps(collection(classed, simulated))

@@ -39,7 +39,9 @@ class Settings:
 def service_token(data: Path, renew: bool = False) -> str:
     """The environment's token, or else the one kept in the data folder, made on first use."""
     if given := os.environ.get(TOKEN_VARIABLE, "").strip():
-        if renew or not (given.isascii() and given.isprintable()):
+        if renew:
+            raise InputError(f"{TOKEN_VARIABLE} overrides the stored token. Unset it first.")
+        if not (given.isascii() and given.isprintable()):
             raise InputError(f"{TOKEN_VARIABLE} sets the token. Give it plain ASCII, or unset it.")
         return given
     path = data / "token"

@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from acquisition.errors import InputError
 from acquisition.files import naming, open_stored
 from acquisition.files.folder import IMAGE_SUFFIXES
-from acquisition.files.mask_images import Painted, read_painted
+from acquisition.files.mask_images import GRAY, Painted, UnknownCodingError, read_painted
 from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.files.stored import ReadOptions
 from acquisition.lazy import Array
 
 USUAL_TRUE_VALUES = {1, 255, 65535}
-EXAMPLE = "`labels` tumor=2,normal=1+3"
+EXAMPLE = "`labels` tumor=A,normal=B+C"
 
 
 @dataclass(frozen=True)
@@ -89,18 +89,25 @@ def read_truth(path: Path, shape: tuple[int, int], labels: Labels | None = None)
 
 def read_region(path: Path, shape: tuple[int, int]) -> Array:
     """A region of known-normal tissue: the normal class where a file has classes, else nonzero."""
-    truth = read_truth(path, shape)
+    try:
+        truth = read_truth(path, shape)
+    except UnknownCodingError:
+        raise InputError(
+            f"{path}: It does not mark one region. Paint the normal tissue white on black."
+        ) from None
     return np.asarray(truth.mask == (NORMAL if truth.has_classes else TUMOR))
 
 
-def decode(values: Array, labels: Labels | None) -> Truth:
+def decode(
+    values: Array, labels: Labels | None, spell: Callable[[Any], str] = "{:.10g}".format
+) -> Truth:
     if labels is not None:
         return Truth(labels.by_number(values))
     known = values == values
     nonzero = np.unique(values[known & (values != 0)])
     if len(nonzero) > 1:
-        listed = ", ".join(f"{value:.10g}" for value in nonzero[:8]) + ", ..." * (len(nonzero) > 8)
-        raise InputError(
+        listed = ", ".join(map(spell, nonzero[:8])) + ", ..." * (len(nonzero) > 8)
+        raise UnknownCodingError(
             f"The mask is not binary: besides 0 it holds {listed}. Say what they mean, as in "
             f"{EXAMPLE}."
         )
@@ -122,7 +129,13 @@ def _decode_image(image: Painted, labels: Labels | None) -> Truth:
             )
         if (normal | tumor).any() or not image.has_our_colors():
             return Truth(np.where(normal | tumor, tumor, NOT_ASSESSED).astype(np.uint8))
-    return Truth(image.as_ours()) if image.has_our_colors() else decode(image.as_binary(), None)
+    if image.has_our_colors():
+        return Truth(image.as_ours())
+    if not image.goes_by_color():
+        return decode(image.values, None)
+    truth = decode(image.visible_colors(), None, lambda color: f"#{int(color):06x}")
+    color = truth.true_value
+    return replace(truth, true_value=color // GRAY) if color and not color % GRAY else truth
 
 
 def _read_array(path: Path) -> Array:

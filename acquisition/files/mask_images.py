@@ -16,6 +16,10 @@ GRAY = 0x010101
 TRANSPARENT = -1
 
 
+class UnknownCodingError(InputError):
+    """A mask does not show which of its values is which class."""
+
+
 @dataclass(frozen=True, eq=False)
 class Painted:
     """`values` are palette indices or else gray levels, NaN where a pixel has neither.
@@ -52,20 +56,21 @@ class Painted:
             mask[self.colors == color] = label
         return mask
 
-    def as_binary(self) -> Array:
-        """Values of which 0 is normal. A palette's order is arbitrary, so black counts as 0."""
-        if self.is_gray:
-            return self.values
-        if self.palette is not None:
-            if not self.palette.any() or np.array_equal(self.values == 0, self.colors == 0):
-                return self.values
-            if not (self._has_gray_palette() or (self.colors == 0).any()):
-                raise InputError(
-                    "Its palette has no black to mark the normal tissue. Save it in black and "
-                    "white, or say what its indices mean, as in `labels` tumor=1,normal=0."
-                )
-        values = np.where(self.colors % GRAY, self.colors, self.colors // GRAY)
-        return np.where(self.colors == TRANSPARENT, np.nan, values)
+    def goes_by_color(self) -> bool:
+        """Whether black, and not the value 0, is the normal: a palette's order is arbitrary."""
+        if self.palette is None:
+            return not self.is_gray
+        if not self.palette.any() or np.array_equal(self.values == 0, self.colors == 0):
+            return False
+        if not (self._has_gray_palette() or (self.colors == 0).any()):
+            raise UnknownCodingError(
+                "Its palette has no black to mark the normal tissue. Save it in black and white, "
+                "or say what its indices mean, as in `labels` tumor=1,normal=0."
+            )
+        return True
+
+    def visible_colors(self) -> Array:
+        return np.where(self.colors == TRANSPARENT, np.nan, self.colors)
 
     def _has_gray_palette(self) -> bool:
         palette = self.palette

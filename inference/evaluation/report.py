@@ -14,6 +14,7 @@ from inference.cohort import Cohort
 from inference.evaluation import figures
 from inference.evaluation.metrics import METRICS
 from inference.evaluation.results import UNDEFINED, Evaluation, mean_and_sd
+from inference.evaluation.scoring import ADAPTED
 from inference.methods.base import Settings
 from inference.training import Survey, draft
 from inference.workers import Workers
@@ -79,6 +80,7 @@ def write_report(
             roc=figures.roc_curves(evaluation),
             spectra=figures.class_spectra(cohort, *map(np.concatenate, zip(*spectra, strict=True))),
             specimens=specimens,
+            has_references=any(method.endswith(ADAPTED) for method in evaluation.methods),
         )
     )
     with publishing(folder / "report.html") as path:

@@ -82,6 +82,7 @@ def delete_capture(service: Shared, capture_id: str) -> None:
     """Remove it with its results, labels and sweep. A reference that is in use is kept."""
     service.archive.delete(capture_id)
     service.jobs.forget(capture_id)
+    service.archive.labelling.remove(capture_id)
 
 
 @router.post("/captures/{capture_id}/results", status_code=201)

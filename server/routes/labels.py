@@ -16,20 +16,21 @@ router = APIRouter(tags=["labels"])
 @router.get("/captures/{capture_id}/labels")
 def get_labels(service: Shared, capture_id: str) -> Labels:
     """The outlines drawn on a capture. What they leave out is unlabelled, not normal."""
-    return service.archive.labels(capture_id)
+    return service.archive.labelling.get(service.archive.record(capture_id).id)
 
 
 @router.put("/captures/{capture_id}/labels")
 async def set_labels(service: Admitted, capture_id: str, labels: Labels) -> Labels:
     """Replace them. Where outlines nest, the smaller one wins."""
-    await service.work(lambda: service.archive.set_labels(capture_id, labels))
+    archive = service.archive
+    await service.work(lambda: archive.labelling.set(capture_id, archive.cube(capture_id), labels))
     return labels
 
 
 @router.get("/cohort", response_class=Response, responses=DOWNLOAD)
 def export_cohort(service: Admitted) -> Response:
     """A zip of every labelled capture, its references and labels, and cohort.csv for `train`."""
-    rows, data = service.archive.cohort(), service.archive.data
+    rows, data = service.archive.labelling.cohort(), service.archive.data
     if not rows:
         raise HTTPException(409, "No capture has labels yet. Draw and save some first.")
 

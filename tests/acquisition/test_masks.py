@@ -152,6 +152,7 @@ def test_a_tiff_mask_is_its_stored_values(tmp_path):
         (paletted(1 - BINARY, WHITE, BLACK), "tumor=255,normal=0", "palette index"),
         (Image.new("RGB", (3, 2), WHITE), "tumor=#ff0000,normal=#ffffff", 0 * BINARY),
         (paletted(BINARY, BLACK, WHITE).convert("RGB"), "tumor=255,normal=0", BINARY),
+        (paletted(CODES % 3, BLACK, BLUE, WHITE).convert("RGB"), None, "#0000ff, #ffffff"),
         # Our own masks, after an editor dropped their text.
         (paletted(0 * BINARY, *PALETTE).convert("RGB"), None, 0 * BINARY),
         (paletted(2 * BINARY, *PALETTE), None, 2 * BINARY),

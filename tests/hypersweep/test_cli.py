@@ -223,3 +223,11 @@ def test_results_of_another_cube_and_edited_outlines_are_kept(files, tmp_path):
     (tmp_path / "out/cube/regions.geojson").write_text("[]")
     (tmp_path / "out/cube/score.tif").unlink()
     assert "was edited" in cli("classify", "a/cube.npz", *command, ok=False, cwd=tmp_path)
+
+
+def test_onnx_runtime_keeps_no_telemetry(files, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    command = ["classify", "raw.hdr", *files, "-o", "mask.png"]
+    # No other variable is passed on: it also stays quiet where it finds one of a CI service.
+    cli(*command, cwd=tmp_path, env={"HOME": str(home), "PYTHONDONTWRITEBYTECODE": "1"})
+    assert not list(home.rglob("*onnxruntime*"))

@@ -256,3 +256,10 @@ def test_a_stream_refuses_the_mix_ups_that_classify_does(model, unseen):
         stream.push(nm, frame)
     with pytest.raises(hs.InputError, match="reflectance already"):
         stream.finish()
+
+
+def test_saving_replaces_only_a_model(model, tmp_path):
+    (header := tmp_path / "cube.hdr").write_text("ENVI")
+    with pytest.raises(hs.InputError, match="not a model"):
+        model.save(header)
+    assert header.read_text() == "ENVI"

@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import shutil
@@ -209,3 +210,17 @@ def test_deleting_a_capture_leaves_no_trace_of_its_subject(client, swept, data):
         client.get_sweep(sweep.id)
     assert not [f for f in data.rglob("*") if f.is_file() and b"a-rare-name" in f.read_bytes()]
     assert client.get_sweep(swept.id) == swept
+
+
+def test_edits_to_the_cohort_file_are_kept(client, swept, data):
+    outlines, path = [{"label": "tumor", "points": SQUARE}], data / "labelled-cohort.csv"
+    client.set_labels(swept.capture_id, outlines)
+    edited = path.read_text().replace("p1,", "P-01,").replace(",,SIM", ",thyroid,SIM")
+    path.write_text(edited.replace(",", ";") + "mine;../a.npz;;;../a.png;;\n")
+    second = client.sweep(subject="p2").capture_id
+    for capture_id in (second, swept.capture_id):
+        client.set_labels(capture_id, outlines)
+    rows = [(row["patient"], row["group"]) for row in csv.DictReader(path.read_text().splitlines())]
+    assert rows == [("P-01", "thyroid"), ("mine", ""), ("p2", "")]
+    client.delete_capture(second)
+    assert "p2," not in path.read_text()
