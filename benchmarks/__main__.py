@@ -20,10 +20,11 @@ BENCHMARKS = {
     "rig_features": "lab",
     "cohort_features": "lab",
     "store_features": "lab",
+    "load": "load",
     "accuracy": "accuracy",
 }
-# These take ten minutes or more each, and run only when named.
-LONG = {"faults": "faults", "load": "load", "mouse_study": "studies", "patient_study": "studies"}
+# These fill other pages, and run only when named.
+OTHERS = {"faults": "faults", "mouse_study": "studies", "patient_study": "studies"}
 
 
 def main(names):
@@ -33,7 +34,7 @@ def main(names):
     # An installed copy has its bytecode, so commands are timed with theirs.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in names or BENCHMARKS:
-        figures = getattr(import_module(f"benchmarks.{(BENCHMARKS | LONG)[name]}"), name)()
+        figures = getattr(import_module(f"benchmarks.{(BENCHMARKS | OTHERS)[name]}"), name)()
         print(f"\n{name}\n\n{figures}", flush=True)
         place = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
         for page in DOCS.glob("*.md"):

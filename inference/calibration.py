@@ -31,6 +31,9 @@ GLARE, MISSING, UNLIT, SATURATED = (
 )
 
 
+_BLOCK_KERNELS: list[Callable[[np.dtype[Any]], object]] = []
+
+
 def readonly(dtype: types.Type, ndim: int) -> types.Array:
     """Any layout, so that one compiled kernel serves every interleave."""
     return types.Array(dtype, ndim, "A", readonly=True)
@@ -45,9 +48,16 @@ def block_kernel(*others: types.Type) -> Callable[[Callable[..., None]], Callabl
             cubes = [readonly(from_dtype(dtype), 3)] * 3
             return kernel(types.void(*cubes, readonly(types.float32, 2), *others))(function)
 
+        _BLOCK_KERNELS.append(for_counts)
         return lambda raw, *rest: for_counts(raw.dtype)(raw, *rest)
 
     return decorate
+
+
+def load_block_kernels() -> None:
+    for for_counts in _BLOCK_KERNELS:
+        for dtype in (np.uint16, np.float32):
+            for_counts(np.dtype(dtype))
 
 
 class Block(NamedTuple):

@@ -19,6 +19,7 @@ from acquisition.lazy import Array
 from inference import model_file
 from inference.accumulator import expand_blocks
 from inference.bands import sweep_order
+from inference.calibration import load_block_kernels
 from inference.capture import Capture, Measured, Scale
 from inference.grid import resampling
 from inference.result import Result
@@ -177,6 +178,7 @@ class Model:
 
     def warm_up(self) -> None:
         """Load every kernel, so that the first real cube is as quick as the rest."""
+        load_block_kernels()
         spectrum = np.exp(self.card.tissue.normal, dtype=np.float32)
         shading = np.linspace(0.9, 1.1, 40 * 40, dtype=np.float32).reshape(40, 40)
         cube = Cube(spectrum[:, None, None] * shading, self.wavelengths)

@@ -29,11 +29,13 @@ def write_result(result: Result, color: Array, folder: Path, **details: Any) -> 
     marks = result.simulated, result.provisional
     description = f"Tumor score; NaN is not assessed. {SIMULATED_NOTICE * result.simulated}"
     with publishing(folder / "mask.png") as mask:
+
+        def write_picture(name: str, picture: Array) -> None:
+            mask.with_name(name).write_bytes(render.as_png(picture, *marks))
+
         writers: list[Callable[[], object]] = [
-            lambda: render.write_picture(
-                render.overlay(color, result.mask), mask.with_name("overlay.png"), *marks
-            ),
-            lambda: render.write_picture(color, mask.with_name("color.png"), *marks),
+            lambda: write_picture("overlay.png", render.overlay(color, result.mask)),
+            lambda: write_picture("color.png", color),
             lambda: write_mask(result.mask, mask, *marks),
             lambda: tifffile.imwrite(
                 mask.with_name("score.tif"), result.score, description=description, metadata=None

@@ -1,10 +1,10 @@
 """Pictures for people: the specimen in color, the mask over it, and the score."""
 
-from pathlib import Path
-from typing import IO
+import io
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from imagecodecs import PNG, png_encode
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from acquisition.cube import SIMULATED_NOTICE, Cube
 from acquisition.files.masks import NOT_ASSESSED, PALETTE, TUMOR, png_text
@@ -14,6 +14,7 @@ from inference.references import recorded_references
 
 RED_GREEN_BLUE_NM = np.array([620, 545, 470])
 SMALLEST_STAMPED_SIDE = 160
+PNG_HEADER_BYTES = 33
 
 
 def reflectance_of(
@@ -79,9 +80,7 @@ def score_picture(score: Array, threshold: float) -> Array:
     return np.asarray(colors.take(np.fmin(score * 254, 255).astype(np.uint8), axis=0))
 
 
-def write_picture(
-    picture: Array, target: Path | IO[bytes], simulated: bool, provisional: bool = False
-) -> None:
+def as_png(picture: Array, simulated: bool, provisional: bool = False) -> bytes:
     """A PNG of the same size. Warnings go into its text, and onto it where they fit."""
     image = Image.fromarray(picture)
     warnings = [SIMULATED_NOTICE] * simulated + ["PROVISIONAL"] * provisional
@@ -91,4 +90,10 @@ def write_picture(
         _, _, right, bottom = draw.textbbox((size // 2, size // 3), text, font)
         draw.rectangle((0, 0, right + size // 2, bottom + size // 2), "black")
         draw.text((size // 2, size // 3), text, "white", font)
-    image.save(target, "PNG", pnginfo=png_text(simulated, provisional), compress_level=1)
+    # Three times as fast as Pillow on noisy pictures, and half the size, but it writes no text.
+    png = png_encode(np.asarray(image), level=1, filter=PNG.FILTER.SUB, strategy=PNG.STRATEGY.RLE)
+    content = io.BytesIO()
+    content.write(png[:PNG_HEADER_BYTES])
+    for name, chunk, _ in png_text(simulated, provisional).chunks:
+        PngImagePlugin.putchunk(content, name, chunk)
+    return content.getvalue() + png[PNG_HEADER_BYTES:]

@@ -95,8 +95,9 @@ def result_response(result: Result, wanted: MaskFormat | None) -> Response:
 
 
 def picture_response(picture: Array, simulated: bool) -> Response:
-    render.write_picture(picture, content := io.BytesIO(), simulated)
-    return Response(content.getvalue(), headers=marks(simulated), media_type="image/png")
+    return Response(
+        render.as_png(picture, simulated), headers=marks(simulated), media_type="image/png"
+    )
 
 
 def png(image: Image.Image, simulated: bool, provisional: bool = False) -> bytes:

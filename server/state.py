@@ -13,6 +13,7 @@ from fastapi import Depends, Request
 
 from acquisition.files.publish import storage_errors
 from acquisition.rig import Rig
+from inference.calibration import load_block_kernels
 from inference.model import Model
 from inference.stream import Stream
 from server.archive import Archive
@@ -46,6 +47,7 @@ class Service:
                 self.library.get(None).warm_up()
             self.jobs = Jobs(settings.data / "sweeps", rig, self.archive, self.library)
             self.spool = Spool(settings.data / "uploads", self.limits)
+        load_block_kernels()  # Pictures and spectra need them even without a model.
         self.rig = rig
         self._views, self._viewing = ProvisionalViews(), anyio.CapacityLimiter(1)
         self.streams: dict[str, OpenStream] = {}

@@ -81,15 +81,14 @@ def mask_picture(mask: Array, simulated: bool) -> str:
 
 
 def _picture_uri(picture: Array, simulated: bool) -> str:
-    render.write_picture(picture, content := io.BytesIO(), simulated)
-    return _uri(content)
+    return _uri(render.as_png(picture, simulated))
 
 
 def _figure_uri(figure: Figure, title: str, simulated: bool) -> str:
     figure.suptitle(title + f": {SIMULATED_NOTICE}" * simulated, fontsize=11)
     figure.savefig(content := io.BytesIO(), format="png", dpi=110)
-    return _uri(content)
+    return _uri(content.getvalue())
 
 
-def _uri(content: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+def _uri(content: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(content).decode()

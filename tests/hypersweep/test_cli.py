@@ -231,3 +231,19 @@ def test_onnx_runtime_keeps_no_telemetry(files, tmp_path):
     # No other variable is passed on: it also stays quiet where it finds one of a CI service.
     cli(*command, cwd=tmp_path, env={"HOME": str(home), "PYTHONDONTWRITEBYTECODE": "1"})
     assert not list(home.rglob("*onnxruntime*"))
+
+
+def test_after_warming_up_no_cube_needs_another_kernel(files, tmp_path):
+    code = """
+import numpy as np, hypersweep as hs
+from acquisition.compiled import _QuickCache
+model = hs.load_model("model.onnx")
+model.warm_up()
+_QuickCache.load_overload = None
+cubes = [hs.read_cube(f"{name}.hdr").load() for name in ("raw", "white", "dark")]
+by_pixel = [np.moveaxis(np.moveaxis(c.data, 0, 2).copy(), 2, 0) for c in cubes]
+for given in (cubes, [hs.Cube(data, model.wavelengths) for data in by_pixel]):
+    model.classify(*given).summary()
+    model.classify(hs.calibrate(*given))
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
