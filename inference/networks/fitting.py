@@ -19,15 +19,13 @@ from acquisition.files.publish import publishing
 from acquisition.lazy import Array
 from acquisition.progress import Progress
 from inference.methods.base import Settings
+from inference.networks import turns
 
 CHECKPOINT_EVERY_S = 10.0
 
-# torch's default generator and its exporter are global, and folds train in threads.
-_global_state = threading.Lock()
-
 
 def seeded(build: Callable[[], nn.Module], seed: int) -> nn.Module:
-    with _global_state, torch.random.fork_rng([]):
+    with turns.alone(), torch.random.fork_rng([]):
         torch.manual_seed(seed)
         network = build()
     return network.to("cuda" if torch.cuda.is_available() else "cpu")
@@ -76,9 +74,10 @@ def optimize(
         if anneal:
             warm_up, left = min(1, 10 * (step + 1) / steps), 1 - step / steps
             optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * warm_up * left
-        optimizer.zero_grad()
-        loss_of_batch(np.random.default_rng([seed, step])).backward()  # type: ignore[no-untyped-call]
-        optimizer.step()
+        with turns.shared():
+            optimizer.zero_grad()
+            loss_of_batch(np.random.default_rng([seed, step])).backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
         if checkpoint and time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
             _save(checkpoint, network, optimizer, step + 1)
             saved_at = time.monotonic()
@@ -90,7 +89,7 @@ def optimize(
 
 def predictor(scorer: nn.Module) -> Callable[[Array], Array]:
     def predict(x: Array) -> Array:
-        with torch.no_grad():
+        with turns.shared(), torch.no_grad():
             batches = torch.split(torch.tensor(np.ascontiguousarray(x, np.float32)), 256)
             return torch.cat([scorer(batch) for batch in batches]).numpy()
 
@@ -98,7 +97,7 @@ def predictor(scorer: nn.Module) -> Callable[[Array], Array]:
 
 
 def export(scorer: nn.Module, example: Array, free_axes: dict[int, str]) -> onnx.ModelProto:
-    with _global_state, warnings.catch_warnings(action="ignore"):
+    with turns.alone(), warnings.catch_warnings(action="ignore"):
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         program = torch.onnx.export(
             scorer.eval(),

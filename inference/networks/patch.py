@@ -12,7 +12,7 @@ from torch.nn import functional
 from acquisition.lazy import Array
 from acquisition.progress import Progress
 from inference.methods.base import Settings, Trained
-from inference.networks import fitting
+from inference.networks import fitting, turns
 
 FILTERS = (1, 16, 16, 32, 32, 64, 64)
 UNITS = (256, 64, 2)
@@ -65,11 +65,12 @@ def train(
         mean, spread = np.zeros_like(mean), np.ones_like(spread)
     network = fitting.seeded(lambda: PatchNetwork(mean, spread, published), settings.seed)
     assert isinstance(network, PatchNetwork)
-    optimizer = (
-        torch.optim.Adagrad(network.parameters(), lr=0.01, initial_accumulator_value=0.1)
-        if published
-        else torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
-    )
+    with turns.shared():
+        optimizer = (
+            torch.optim.Adagrad(network.parameters(), lr=0.01, initial_accumulator_value=0.1)
+            if published
+            else torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
+        )
     plan = PUBLISHED if published else DEFAULT
     spectra, labels = (fitting.on_device(network, values) for values in (x, y.astype(np.int64)))
     by_class = [np.flatnonzero(y == label) for label in (0, 1)]

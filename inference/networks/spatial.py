@@ -8,7 +8,7 @@ from torch.nn import functional
 from acquisition.files.masks import NOT_ASSESSED, TUMOR
 from acquisition.progress import Progress
 from inference.methods.base import Settings, Trained, TrainingSet
-from inference.networks import fitting
+from inference.networks import fitting, turns
 from inference.networks.augmentation import Augmenter
 
 STEPS = 5000
@@ -81,7 +81,8 @@ def train(training: TrainingSet, settings: Settings, progress: Progress) -> Trai
         return losses / labelled.sum().clamp(min=1)
 
     steps = settings.steps or STEPS
-    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
+    with turns.shared():
+        optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
     data = [values for _, examples in training for values in (examples.x, examples.y)]
     checkpoint = fitting.checkpoint_path(settings, *data)
     with fitting.one_thread():  # The network is too small to gain from more.

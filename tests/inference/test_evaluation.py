@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -201,3 +202,25 @@ def test_folds_in_batches_score_as_they_do_all_at_once(cases, monkeypatch):
     together = rows()
     monkeypatch.setattr("inference.evaluation.validation.MOST_HELD_SPECIMENS", 1)
     assert rows() == together
+
+
+def test_no_fold_takes_a_step_while_another_is_exported(cases, monkeypatch):
+    import torch
+
+    export, step, steps, during = torch.onnx.export, torch.optim.AdamW.step, [], []
+
+    def watched_export(*arguments, **options):
+        before = len(steps)
+        program = export(*arguments, **options)
+        during.append(len(steps) - before)
+        return program
+
+    def slow_in_one_thread(optimizer):
+        steps.append(threading.get_ident())
+        time.sleep(0.05 * (steps[-1] == steps[0]))
+        return step(optimizer)
+
+    monkeypatch.setattr(torch.onnx, "export", watched_export)
+    monkeypatch.setattr(torch.optim.AdamW, "step", slow_in_one_thread)
+    hs.evaluate(cases[:12], "live", folds=2, steps=40, labels=LABELS)
+    assert during == [0, 0]
