@@ -1,4 +1,7 @@
-"""Each page's `sh` and `python` examples, run in order beside the files that they name."""
+"""Each page's `sh` and `python` examples, run in order beside the files that they name.
+
+A release's examples are kept with its fixtures, and must run as long as today's do.
+"""
 
 import os
 import re
@@ -18,7 +21,9 @@ from tests.helpers import TOKEN, serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    page.name: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
+    for pattern in ("README.md", "docs/*.md", "tests/fixtures/*/examples/*.md")
+    for page in ROOT.glob(pattern)
 }
 
 
@@ -46,7 +51,7 @@ def test_examples_run(page, lab, simulated, tmp_path):
     environment = os.environ | {"PATH": path, "HYPERSWEEP_TOKEN": TOKEN, "no_proxy": "127.0.0.1"}
     with ExitStack() as held:
         url = ""
-        if page == "rest.md":
+        if page.endswith("rest.md"):
             rig = held.enter_context(hs.open_rig(tmp_path / "rig.toml"))
             url = held.enter_context(serving(rig.store.folder.parent, rig, model))
         for language, code in examples(page):
@@ -58,6 +63,7 @@ def test_examples_run(page, lab, simulated, tmp_path):
             assert done.returncode == 0, code + done.stderr
 
 
-def test_the_example_rig_file_is_valid(tmp_path):
-    (tmp_path / "rig.toml").write_text(examples("rigs.md", "toml")[0][1])
+@pytest.mark.parametrize("page", [page for page in sorted(PAGES) if page.endswith("rigs.md")])
+def test_the_example_rig_file_is_valid(page, tmp_path):
+    (tmp_path / "rig.toml").write_text(examples(page, "toml")[0][1])
     assert read_rig_file(tmp_path / "rig.toml").devices["camera"].options.properties == {"Gain": 1}

@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -140,24 +139,6 @@ def test_no_command_writes_over_its_inputs_or_a_drawn_mask(files, tmp_path):
 
 def test_it_will_not_serve_a_network_in_the_clear(tmp_path):
     assert "unencrypted" in cli("serve", "--host", "0.0.0.0", ok=False, cwd=tmp_path)
-
-
-def test_files_written_by_version_0_1_still_open():
-    folder = Path(__file__).parents[1] / "fixtures" / "0.1"
-    capture = hs.read_cube(next(folder.glob("captures/*-raw-*")))
-    assert (capture.info.subject, capture.shape) == ("p1", (7, 30, 40))
-    for path in folder.glob("*.onnx"):
-        with Image.open(path.with_suffix(".png")) as expected:
-            assert np.mean(hs.load_model(path).classify(capture).mask == expected) > 0.98, path.name
-    for path in folder.glob("cube.*"):
-        np.testing.assert_array_equal(hs.read_cube(path).data, capture.data)
-        assert hs.read_cube(path).info == capture.info
-    assert set(read_rig_file(folder / "rig.toml").devices) == {
-        "filter",
-        "shutter",
-        "camera",
-        "stage",
-    }
 
 
 def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path):

@@ -1,0 +1,92 @@
+"""What users stored with a release, and the examples that it documented, still work."""
+
+import io
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from PIL import Image
+
+import hypersweep as hs
+from acquisition.rig_file import read_rig_file
+from tests.helpers import TOKEN, serving
+
+RELEASED = Path(__file__).parent / "fixtures" / "0.1"
+ANSWERS = json.loads((RELEASED / "service" / "answers.json").read_text())
+
+
+@pytest.fixture
+def data(tmp_path):
+    return Path(shutil.copytree(RELEASED / "service" / "data", tmp_path / "data"))
+
+
+@pytest.fixture
+def service(data):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    with (
+        serving(data) as url,
+        hs.Client(url, TOKEN) as client,
+        httpx.Client(base_url=f"{url}/v1", headers=headers, trust_env=False) as http,
+    ):
+        yield client, http
+
+
+def as_much_as(old, new):
+    """A later release may add fields."""
+    if isinstance(old, dict):
+        return {key: as_much_as(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [as_much_as(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
+def test_cubes_captures_and_the_rig_file_open():
+    capture = hs.read_cube(next(RELEASED.glob("captures/*-raw-*")))
+    assert (capture.info.subject, capture.shape) == ("p1", (7, 30, 40))
+    for suffix in ("hdr", "mat", "npz", "ome.tif"):
+        cube = hs.read_cube(RELEASED / f"cube.{suffix}")
+        np.testing.assert_array_equal(cube.data, capture.data)
+        assert cube.info == capture.info
+    devices = read_rig_file(RELEASED / "rig.toml").devices
+    assert set(devices) == {"filter", "shutter", "camera", "stage"}
+
+
+@pytest.mark.parametrize("method", ["live", "logistic", "pca-svm", "pixel-svm", "superpixel-svm"])
+def test_models_give_the_same_masks(method):
+    capture = hs.read_cube(next(RELEASED.glob("captures/*-raw-*")))
+    with Image.open(RELEASED / f"{method}.png") as expected:
+        mask = hs.load_model(RELEASED / f"{method}.onnx").classify(capture).mask
+        np.testing.assert_array_equal(mask, expected)
+
+
+def test_a_data_folder_gives_the_same_answers(service):
+    _, http = service
+    for path, answer in ANSWERS.items():
+        assert as_much_as(answer, http.get(path).raise_for_status().json()) == answer, path
+
+
+def test_its_captures_classify_as_they_did(service):
+    client, _ = service
+    normal = next(c.id for c in client.captures() if c.info.specimen == "normal")
+    models = {model.method: model.id for model in client.models()}
+    stored = [client.result(result) for capture in client.captures() for result in capture.results]
+    assert [result.model.adapted_to_patient for result in stored].count(True) == 1
+    for old in stored:
+        adapting = {"normal": {"capture_id": normal}} if old.model.adapted_to_patient else {}
+        new = client.reclassify(old.capture_id, model_id=models[old.model.method], **adapting)
+        np.testing.assert_array_equal(client.mask(new.id), client.mask(old.id))
+
+
+def test_its_cohort_keeps_the_users_edits(service, data):
+    _, http = service
+    with zipfile.ZipFile(io.BytesIO(http.get("/cohort").content)) as archive:
+        rows = archive.read("cohort.csv").decode().splitlines()[1:]
+    assert [(row.split(",")[0], row.split(",")[5]) for row in rows] == [
+        ("p1", "squamous"),
+        ("p02", "thyroid"),
+    ]
+    assert hs.train(data / "labelled-cohort.csv", "lda").card.training_patients == 2
