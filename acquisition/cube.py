@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
+from acquisition.arrays.lazy import CubeData, LazyArray, Shape, crop, take_bands
 from acquisition.errors import InputError, explain, name_bands
-from acquisition.lazy import CubeData, LazyArray, Shape, crop, take_bands
 
 Role = Literal["white", "dark", "raw"]
 Wavelengths = NDArray[np.float64]

@@ -3,7 +3,9 @@
 import numpy as np
 
 import hypersweep as hs
-from benchmarks.common import GRIDS, LABELS, SPECIMENS, Studio, table
+from benchmarks.common import table
+from tests.support.studio import GRIDS, LABELS, SPECIMENS, Studio
+from tests.support.yardsticks import early_agreement, errors
 
 # Development used seeds below 1000.
 COHORTS = [range(start, start + 10) for start in (7000, 7100, 7200)]
@@ -16,25 +18,6 @@ MODELS = {
     "`logistic`": ("logistic", {}),
 }
 MATERIALS = ("gauze", "metal", "drape", "ink")
-
-
-def errors(trained, specimens):
-    """A patient's balanced error, with not assessed as wrong, and the share not assessed."""
-    masks = np.stack([trained.classify(*cubes).mask for *cubes, _ in specimens])
-    truth = np.stack([view.truth for *_, view in specimens])
-    return np.mean([np.mean(masks[truth == k] != k) for k in (0, 1)]), np.mean(
-        masks[truth < 2] == 2
-    )
-
-
-def early_agreement(trained, raw, white, dark):
-    stream, order = trained.stream(white, dark), trained.sweep_order
-    for count, nm in enumerate(order):
-        if count == len(order) // 4:
-            early = stream.peek().mask
-        stream.push(nm, raw.data[np.searchsorted(raw.wavelengths, nm)])
-    final = stream.finish().mask
-    return np.mean((early == final)[final != 2])
 
 
 def accuracy():

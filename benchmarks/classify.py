@@ -9,9 +9,6 @@ import hypersweep as hs
 from benchmarks import peers
 from benchmarks.common import (
     FULL,
-    GRIDS,
-    LABELS,
-    Studio,
     agreement,
     best_ms,
     last_frame_ms,
@@ -21,6 +18,7 @@ from benchmarks.common import (
     times,
     training_cases,
 )
+from tests.support.studio import GRIDS, LABELS, Studio
 
 
 def superpixel_svm():
@@ -45,14 +43,14 @@ def superpixel_svm():
 def networks():
     import torch
 
-    from inference.networks.patch import PatchNetwork
+    from inference.training.networks.patch import PatchNetwork
 
     cubes = Studio(FULL, GRIDS[91]).capture(500, "xenograft")[:3]
     # The peer's time does not depend on its weights.
     network = PatchNetwork(np.zeros(91, "f4"), np.ones(91, "f4"), False).eval()
     network.to(memory_format=torch.channels_last)
     peer = best_ms(lambda: peers.patch_cnn(network, *(cube.data for cube in cubes)), 2)
-    with mock.patch("inference.training.quantized", lambda graph, *rest: (graph, "")):
+    with mock.patch("inference.training.train.quantized", lambda graph, *rest: (graph, "")):
         in_float = hs.train(training_cases(91), "patch-cnn", labels=LABELS)
     rows = [["OpenCV and PyTorch patch CNN", ms(peer), "", "", "", ""]]
     for method in ("patch-cnn", "live"):

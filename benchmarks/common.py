@@ -10,36 +10,11 @@ from functools import cache
 import numpy as np
 
 import hypersweep as hs
-from acquisition.files.wavelengths import spaced
-from simulators import captures
-from simulators.instrument import Instrument
-from simulators.patients import patient
-from simulators.scene import scene
+from tests.support.processes import COMMAND
+from tests.support.studio import GRIDS, LABELS, Studio
 
 FULL = (1040, 1392)
-GRIDS = {91: spaced(450, 900, 5), 221: spaced(450, 890, 2), 251: spaced(450, 950, 2)}
-SPECIMENS = ("tumor", "normal", "interface")
-LABELS = "tumor=1,normal=0"
 PATIENCE_S = 1.5
-COMMAND = [sys.executable, "-m", "hypersweep"]
-
-
-class Studio:
-    """One instrument with its references."""
-
-    def __init__(self, shape, wavelengths):
-        self.instrument, self.wavelengths = Instrument(shape), wavelengths
-        self.white = captures.white(self.instrument, wavelengths)
-        self.dark = captures.dark(self.instrument, wavelengths)
-
-    def capture(self, seed, specimen="interface", **options):
-        """The raw cube, white, dark, and the scene."""
-        view = scene(patient(seed), specimen, self.instrument.shape, **options)
-        return captures.raw(view, self.instrument, self.wavelengths), self.white, self.dark, view
-
-    def cases(self, seeds, specimens=SPECIMENS):
-        shots = [(seed, self.capture(seed, specimen)) for seed in seeds for specimen in specimens]
-        return [hs.Case(str(seed), raw, view.truth, w, d) for seed, (raw, w, d, view) in shots]
 
 
 @cache

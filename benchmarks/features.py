@@ -13,9 +13,10 @@ import numpy as np
 from PIL import Image
 
 import hypersweep as hs
-from benchmarks.common import COMMAND, ms, peak_mb, run, side_by_side, timed
+from benchmarks.common import ms, peak_mb, run, side_by_side, timed
 from benchmarks.inputs import KINDS, write_inputs
 from benchmarks.service import TOKEN, serving
+from tests.support.processes import COMMAND
 
 TRIPLE = ("raw.hdr", "white.hdr", "dark.hdr")
 REFERENCES = "--white white.hdr --dark dark.hdr"

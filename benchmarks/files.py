@@ -10,7 +10,8 @@ import spectral
 
 import hypersweep as hs
 from benchmarks import peers
-from benchmarks.common import FULL, GRIDS, Studio, best_ms, model, ms, peak_mb, table, times
+from benchmarks.common import FULL, best_ms, model, ms, peak_mb, table, times
+from tests.support.studio import GRIDS, Studio
 
 ROLES = ("raw", "white", "dark")
 

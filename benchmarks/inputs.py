@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 import hypersweep as hs
-from benchmarks.common import FULL, GRIDS, LABELS, Studio
+from benchmarks.common import FULL
 from simulators.captures import fluorescence
+from tests.support.studio import GRIDS, LABELS, Studio
 
 TEN_TIMES = (3290, 4400)
 

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 import hypersweep as hs
-from benchmarks.common import COMMAND, FULL, LABELS, Studio, ms, peak_mb, run, side_by_side, timed
+from benchmarks.common import FULL, ms, peak_mb, run, side_by_side, timed
 from benchmarks.features import service
 from benchmarks.inputs import TEN_TIMES
 from benchmarks.service import TOKEN, serving
-from benchmarks.sweep import simulated_rig
+from tests.support.processes import COMMAND, simulated_rig
+from tests.support.studio import LABELS, Studio
 
 # Frame shape, nm between bands from 450 to 900, and ms to read a frame out.
 RIGS = [((33, 47), 75, 8), (FULL, 5, 72), ((377, 403), 2, 8), (TEN_TIMES, 75, 720)]

@@ -14,9 +14,10 @@ import httpx
 import numpy as np
 
 import hypersweep as hs
-from benchmarks.common import COMMAND, GRIDS, Studio, model, table
+from benchmarks.common import model, table
 from benchmarks.service import TOKEN, serving
-from benchmarks.sweep import simulated_rig
+from tests.support.processes import COMMAND, simulated_rig
+from tests.support.studio import GRIDS, Studio
 
 CLIENTS = 16
 MOST_ROUNDS = 20_000

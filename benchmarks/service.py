@@ -11,7 +11,9 @@ from pathlib import Path
 import httpx
 
 import hypersweep as hs
-from benchmarks.common import COMMAND, FULL, GRIDS, Studio, best_ms, model, ms, run, table
+from benchmarks.common import FULL, best_ms, model, ms, run, table
+from tests.support.processes import COMMAND
+from tests.support.studio import GRIDS, Studio
 
 TOKEN = "benchmark"
 DISCARDING = """

@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import COMMAND, table
+from benchmarks.common import table
+from tests.support.processes import COMMAND
 
 MOUSE_METHODS = "superpixel-svm pca-svm pixel-svm"
 PATIENT_METHODS = "patch-cnn block-svm knn logistic tree lda"

@@ -1,23 +1,14 @@
 """Our SLIC beside scikit-image's, on first-component images with glare and background."""
 
 import numpy as np
-from scipy import ndimage
-from skimage.segmentation import find_boundaries
 from skimage.segmentation import slic as their_slic
 
-from benchmarks.common import FULL, GRIDS, Studio, model, table
-from inference.slic import guide_image, slic
+from benchmarks.common import FULL, model, table
+from inference.measuring.superpixels import guide_image, slic
+from tests.support.studio import GRIDS, Studio
+from tests.support.yardsticks import quality
 
 COUNT = 1000
-
-
-def quality(labels, truth):
-    """Boundary recall within two pixels, achievable accuracy, and the number of superpixels."""
-    near = ndimage.maximum_filter(find_boundaries(labels), 5)
-    votes = np.bincount((labels * 3 + truth).ravel(), minlength=3 * (labels.max() + 1)).reshape(
-        -1, 3
-    )
-    return near[find_boundaries(truth)].mean(), votes.max(axis=1).sum() / truth.size, len(votes)
 
 
 def guides(shape, seeds):

@@ -1,29 +1,15 @@
 """A sweep on the simulated rig, with real device timing, against the rig's own limit."""
 
 import os
-import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import tifffile
 
 import hypersweep as hs
-from benchmarks.common import COMMAND, model, table, times
-
-
-@contextmanager
-def simulated_rig(folder, *options):
-    """`simulate rig` in another process; yields its rig file."""
-    path = Path(folder, "rig.toml")
-    command = [*COMMAND, "simulate", "rig", "-o", path, *map(str, options)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        process.stdout.readline()
-        try:
-            yield path
-        finally:
-            process.terminate()
+from benchmarks.common import model, table, times
+from tests.support.processes import simulated_rig
 
 
 def plain_loop(rig, plan, folder):

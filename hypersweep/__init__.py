@@ -7,34 +7,34 @@ if TYPE_CHECKING:
     from acquisition.cube import Cube, CubeInfo
     from acquisition.errors import HypersweepError, InputError
     from acquisition.files import read_cube, write_cube
-    from acquisition.rig import Rig, open_rig
+    from acquisition.rig.rig import Rig, open_rig
     from hypersweep.client import Client
     from hypersweep.connection import ServiceError
-    from inference.calibration import calibrate
-    from inference.cohort import Case
+    from inference.calibration.formula import calibrate
+    from inference.cohorts.cohort import Case
     from inference.evaluation.validation import evaluate
-    from inference.model import Model, load_model
+    from inference.models.model import Model, load_model
     from inference.reasons import Reason
-    from inference.result import Result
+    from inference.results.result import Result
     from inference.stream import Stream
-    from inference.training import train
+    from inference.training.train import train
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "acquisition.cube": ("Cube", "CubeInfo"),
     "acquisition.errors": ("HypersweepError", "InputError"),
     "acquisition.files": ("read_cube", "write_cube"),
-    "acquisition.rig": ("Rig", "open_rig"),
+    "acquisition.rig.rig": ("Rig", "open_rig"),
     "hypersweep.client": ("Client",),
     "hypersweep.connection": ("ServiceError",),
-    "inference.calibration": ("calibrate",),
-    "inference.cohort": ("Case",),
+    "inference.calibration.formula": ("calibrate",),
+    "inference.cohorts.cohort": ("Case",),
     "inference.evaluation.validation": ("evaluate",),
-    "inference.model": ("Model", "load_model"),
+    "inference.models.model": ("Model", "load_model"),
     "inference.reasons": ("Reason",),
-    "inference.result": ("Result",),
+    "inference.results.result": ("Result",),
     "inference.stream": ("Stream",),
-    "inference.training": ("train",),
+    "inference.training.train": ("train",),
 }
 
 __all__ = [

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, Role
+from acquisition.disk import StrPath
 from acquisition.errors import InputError
-from acquisition.files import StrPath, read_cube
-from acquisition.lazy import Array
+from acquisition.files import read_cube
 from hypersweep.connection import Connection, CubeSource, ServiceError
 from server import schemas
 from server.settings import TOKEN_VARIABLE

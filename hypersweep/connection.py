@@ -15,9 +15,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from acquisition.cube import Cube
+from acquisition.disk import StrPath, publishing
 from acquisition.errors import HypersweepError, InputError
-from acquisition.files import StrPath, read_cube, source_files, write_cube
-from acquisition.files.publish import publishing
+from acquisition.files import read_cube, source_files, write_cube
 
 T = TypeVar("T")
 CubeSource = Cube | StrPath
@@ -116,7 +116,7 @@ def _with_references(cubes: Mapping[str, CubeSource | None]) -> dict[str, CubeSo
     normal = given.get("normal")
     shared = {role: path for role, path in own.items() if role not in given}
     if isinstance(normal, Cube) and normal.references and normal.references != shared:
-        from inference.calibration import calibrate
+        from inference.calibration.formula import calibrate
 
         given["normal"] = calibrate(normal, lazy=True)
     return {role: read_cube(path) for role, path in shared.items()} | given

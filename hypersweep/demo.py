@@ -6,23 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from acquisition.annotations.masks import TUMOR, write_mask
 from acquisition.cube import Role
+from acquisition.disk import publishing
 from acquisition.errors import InputError
 from acquisition.files import write_cube
-from acquisition.files.masks import TUMOR, write_mask
-from acquisition.files.publish import publishing
-from acquisition.files.wavelengths import spaced
 from acquisition.progress import Progress
-from acquisition.rig import Rig, open_rig
+from acquisition.rig.rig import Rig, open_rig
+from acquisition.wavelengths import spaced
 from hypersweep.cli.masks import describe
 from hypersweep.cli.terminal import showing_progress
-from inference import render
-from inference.calibration import calibrate
-from inference.cohort import Case
+from inference.calibration.formula import calibrate
+from inference.cohorts.cohort import Case
 from inference.methods.base import DEFAULT_METHOD, has_torch
-from inference.model import Model
-from inference.outputs import FILES, write_result
-from inference.training import train
+from inference.models.model import Model
+from inference.results import pictures
+from inference.results.folder import FILES, write_result
+from inference.training.train import train
 from server.app import create_app
 from server.archive import Archive
 from server.run import listen, make_server
@@ -115,7 +115,7 @@ def _sweep(
     result, truth = captured.result, simulated.bench.scene.truth
     progress("Writing files", 0, 1)
     Archive(rig.store.folder.parent).add_result(captured.record.id, result)
-    write_result(result, render.color(captured.cube), output)
+    write_result(result, pictures.color(captured.cube), output)
     write_mask(truth, output / "truth.png", simulated=True, is_truth=True)
     write_cube(calibrate(captured.cube, lazy=True), output / "cube.npz", overwrite=True)
     found, real = result.mask == TUMOR, truth == TUMOR

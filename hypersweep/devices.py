@@ -1,6 +1,6 @@
 """The names that a third-party driver needs."""
 
-from acquisition.devices import (
+from acquisition.devices.contracts import (
     Camera,
     CameraProfile,
     DeviceOptions,

@@ -8,14 +8,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from acquisition.arrays.threads import in_parallel
 from acquisition.errors import HypersweepError, InputError, StorageError
 from acquisition.files import source_files
-from acquisition.threads import in_parallel
-from inference import render
-from inference.inputs import Opening, Paths
-from inference.model import Model
-from inference.outputs import FILES, earlier_summary, write_result
-from inference.result import Result
+from inference.models.model import Model
+from inference.opening import Opening, Paths
+from inference.results import pictures
+from inference.results.folder import FILES, earlier_summary, write_result
+from inference.results.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ def _classify(model: Model, paths: Paths, opening: Opening, folder: Path) -> Res
         raise InputError(f"{folder} holds the input files. Choose another output folder.")
     result = model.classify(*opened, line_scan=opening.line_scan)
     write_result(
-        result, render.color(*opened, opening.line_scan), folder, cube_place=place, **details
+        result, pictures.color(*opened, opening.line_scan), folder, cube_place=place, **details
     )
     return result
 

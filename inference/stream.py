@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from acquisition.arrays.lazy import Array, contiguous, is_by_rows, sample_grid
 from acquisition.cube import (
     Cube,
     CubeInfo,
@@ -17,15 +18,14 @@ from acquisition.cube import (
     find_bands,
 )
 from acquisition.errors import InputError, name_bands
-from acquisition.lazy import Array, contiguous, is_by_rows, sample_grid
-from inference.accumulator import Accumulator
-from inference.capture import Capture, require_scale, scale_of
-from inference.grid import resampling
-from inference.references import SAMPLE_GRID
-from inference.result import Result
+from inference.calibration.references import SAMPLE_GRID
+from inference.calibration.resampling import resampling
+from inference.measuring.one_pass import Accumulator
+from inference.results.result import Result
+from inference.specimen import Capture, require_scale, scale_of
 
 if TYPE_CHECKING:
-    from inference.model import Model
+    from inference.models.model import Model
 
 LEAST_BANDS_TO_PEEK = 3
 Reference = TypeVar("Reference")

@@ -12,8 +12,8 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
-from acquisition.rig import Rig
-from inference.model import Model
+from acquisition.rig.rig import Rig
+from inference.models.model import Model
 from server import monitoring
 from server.guards import Guards
 from server.housekeeping import keep_house

@@ -14,19 +14,19 @@ import numpy as np
 import shapely
 from fastapi import HTTPException
 
+from acquisition.annotations.masks import NORMAL
+from acquisition.annotations.outlines import rasterize
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files import read_cube
-from acquisition.files.geojson import rasterize
-from acquisition.files.masks import NORMAL
-from acquisition.lazy import Array
-from acquisition.sweeps.store import ID_PATTERN, CaptureRecord, Store
-from inference import render
-from inference.accumulator import BLOCK
-from inference.capture import Capture as CalibratedCapture
-from inference.model import Model
-from inference.outputs import SUMMARY, write_result
-from inference.result import Result
+from acquisition.store.captures import ID_PATTERN, CaptureRecord, Store
+from inference.measuring.one_pass import BLOCK
+from inference.models.model import Model
+from inference.results import pictures
+from inference.results.folder import SUMMARY, write_result
+from inference.results.result import Result
+from inference.specimen import Capture as CalibratedCapture
 from server.labelling import Labelling, as_geojson
 from server.problems import not_found
 from server.schemas import Capture, NormalSample, Outline, Point, Spectrum, StoredResult
@@ -89,7 +89,7 @@ class Archive:
         return model.for_patient(cube, region=region)
 
     def add_result(self, capture_id: str, result: Result) -> StoredResult:
-        color = render.color(self.cube(capture_id))
+        color = pictures.color(self.cube(capture_id))
         with self._writing:
             number = 1 + max(map(_number, self._result_folders()[capture_id]), default=0)
             folder = self._results / f"{capture_id}_{number}"

@@ -14,11 +14,11 @@ from fastapi import Depends, Header, Query, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from PIL import Image
 
-from acquisition.files.geojson import outline
-from acquisition.files.masks import png_text, write_mask
-from acquisition.lazy import Array
-from inference import render
-from inference.result import Result
+from acquisition.annotations.masks import png_text, write_mask
+from acquisition.annotations.outlines import outline
+from acquisition.arrays.lazy import Array
+from inference.results import pictures
+from inference.results.result import Result
 from server.schemas import Classified, MaskFormat, RunLengths
 
 MEDIA_TYPES: dict[MaskFormat, str] = {
@@ -96,7 +96,7 @@ def result_response(result: Result, wanted: MaskFormat | None) -> Response:
 
 def picture_response(picture: Array, simulated: bool) -> Response:
     return Response(
-        render.as_png(picture, simulated), headers=marks(simulated), media_type="image/png"
+        pictures.as_png(picture, simulated), headers=marks(simulated), media_type="image/png"
     )
 
 

@@ -13,12 +13,12 @@ from typing import Any
 from fastapi import HTTPException
 from pydantic import ValidationError
 
+from acquisition.arrays.lazy import Array
+from acquisition.disk import publishing
 from acquisition.errors import HypersweepError, InputError, RigBusyError, SweepCancelledError
-from acquisition.files.publish import publishing
-from acquisition.lazy import Array
-from acquisition.rig import Rig
+from acquisition.rig.rig import Rig
 from acquisition.sweeps import preparation
-from inference.model import Model
+from inference.models.model import Model
 from inference.stream import Stream
 from server.archive import Archive
 from server.library import Library
@@ -148,7 +148,7 @@ class Jobs:
         if job := self.running:
             raise RigBusyError(f"Sweep {job.status.id} is running. Wait for it, or cancel it.")
 
-    def _run(self, job: Job, sweep: preparation.Sweep, model: Model | None) -> None:
+    def _run(self, job: Job, sweep: preparation.PreparedSweep, model: Model | None) -> None:
         def on_start(capture_id: str) -> None:
             job.update(capture_id=capture_id)
             self._save(job.status)

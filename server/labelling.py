@@ -5,15 +5,14 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from acquisition.annotations.masks import NORMAL, TUMOR
+from acquisition.annotations.outlines import collection, read_outlines
 from acquisition.cube import SIMULATED_NOTICE, Cube
+from acquisition.disk import naming, publishing
 from acquisition.errors import InputError
-from acquisition.files import naming
-from acquisition.files.geojson import collection, read_outlines
-from acquisition.files.masks import NORMAL, TUMOR
-from acquisition.files.publish import publishing
-from acquisition.files.tables import to_csv
-from acquisition.sweeps.store import Store
-from inference.cohort_csv import read_rows
+from acquisition.store.captures import Store
+from inference.cohorts.cohort_csv import read_rows
+from inference.results.tables import to_csv
 from server.schemas import Labels, Outline
 
 Row = dict[str, str]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fastapi import HTTPException
 
-from acquisition.files.publish import publishing
-from inference.model import Model, load_model
+from acquisition.disk import publishing
+from inference.models.model import Model, load_model
 from server.problems import not_found
 from server.schemas import ModelEntry
 

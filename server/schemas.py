@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from acquisition.cube import Role
+from acquisition.store.captures import CaptureRecord, State
 from acquisition.sweeps.request import SweepRequest
-from acquisition.sweeps.store import CaptureRecord, State
-from acquisition.sweeps.verdict import Finding
+from acquisition.verdict import Finding
 
 LARGEST_PAGE = 200
 Coordinate = Annotated[float, Field(ge=-1e5, le=1e5), AfterValidator(lambda at: round(at, 2))]

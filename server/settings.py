@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from acquisition.disk import storage_errors
 from acquisition.errors import InputError
-from acquisition.files.publish import storage_errors
 
 LOOPBACK_HOSTS = frozenset({"127.0.0.1", "localhost", "::1"})
 TOKEN_VARIABLE = "HYPERSWEEP_TOKEN"

@@ -11,10 +11,10 @@ from typing import Annotated, TypeVar
 import anyio
 from fastapi import Depends, Request
 
-from acquisition.files.publish import storage_errors
-from acquisition.rig import Rig
-from inference.calibration import load_block_kernels
-from inference.model import Model
+from acquisition.disk import storage_errors
+from acquisition.rig.rig import Rig
+from inference.calibration.formula import load_block_kernels
+from inference.models.model import Model
 from inference.stream import Stream
 from server.archive import Archive
 from server.jobs import Job, Jobs

@@ -17,10 +17,10 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from acquisition.cube import Wavelengths
+from acquisition.disk import require_space, storage_errors
 from acquisition.errors import InputError
-from acquisition.files.publish import require_space, storage_errors
-from acquisition.files.wavelengths import parse_list
-from inference.inputs import Opening, Paths
+from acquisition.wavelengths import parse_list
+from inference.opening import Opening, Paths
 from server.settings import Limits
 
 BATCH_BYTES = 4 * 2**20

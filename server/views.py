@@ -7,10 +7,10 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
+from acquisition.annotations.masks import write_mask
+from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
-from acquisition.files.masks import write_mask
-from acquisition.lazy import Array
-from inference import render
+from inference.results import pictures
 from server.encoding import as_text, png
 from server.jobs import Job
 from server.schemas import Preview, Provisional
@@ -77,8 +77,8 @@ class ProvisionalViews:
                     labels = stream.peek().mask
                     write_mask(labels, content := io.BytesIO(), simulated, provisional=True)
                     mask = as_text(content.getvalue())
-                    layer = as_text(png(render.mask_layer(_thinned(labels)), simulated, True))
-            frame = as_text(png(Image.fromarray(render.gray(_thinned(pixels))), simulated))
+                    layer = as_text(png(pictures.mask_layer(_thinned(labels)), simulated, True))
+            frame = as_text(png(Image.fromarray(pictures.gray(_thinned(pixels))), simulated))
             view = Provisional(
                 simulated=simulated, bands=bands, nm=nm, frame=frame, mask=mask, layer=layer
             )

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, Role, Wavelengths
-from acquisition.lazy import Array
 from simulators.instrument import Instrument
 from simulators.optics import reflectance
 from simulators.scene import FIELD_WIDTH_MM, Scene

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from PIL import Image
 
+from acquisition.annotations.masks import png_text, write_mask
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Wavelengths
+from acquisition.disk import publishing, require_space
 from acquisition.errors import InputError
 from acquisition.files import write_cube
-from acquisition.files.masks import png_text, write_mask
-from acquisition.files.publish import publishing, require_space
-from acquisition.files.wavelengths import spaced
-from acquisition.lazy import Array
 from acquisition.progress import Progress, quietly
+from acquisition.wavelengths import spaced
 from simulators import captures
 from simulators.instrument import Instrument
 from simulators.patients import Cancer, patient

@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from acquisition.compiled import kernel
-from acquisition.lazy import Array
-from acquisition.threads import in_strips
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array
+from acquisition.arrays.threads import in_strips
 from simulators.optics import bandwidth_nm
 
 FULL_WELL_ELECTRONS = 18_000

@@ -5,9 +5,9 @@ from importlib.resources import files
 
 import numpy as np
 
-from acquisition.compiled import kernel
-from acquisition.lazy import Array
-from acquisition.threads import in_strips
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array
+from acquisition.arrays.threads import in_strips
 from simulators.scene import MATERIALS, Scene
 
 WHOLE_BLOOD_MOLAR = 150 / 64500

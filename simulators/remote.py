@@ -11,7 +11,15 @@ import numpy as np
 from pydantic import Field
 
 from acquisition.cube import Role
-from acquisition.devices import Camera, CameraProfile, Device, DeviceOptions, Frame, Identity, Stage
+from acquisition.devices.contracts import (
+    Camera,
+    CameraProfile,
+    Device,
+    DeviceOptions,
+    Frame,
+    Identity,
+    Stage,
+)
 from acquisition.errors import DeviceError, LinkError
 
 PATIENCE_S = 60

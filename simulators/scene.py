@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from PIL import Image
 
-from acquisition.lazy import Array
+from acquisition.arrays.lazy import Array
 from simulators.patients import SPREAD_WITHIN_SPECIMEN, Patient
 
 Specimen = Literal["interface", "tumor", "normal", "multifocal", "xenograft"]

@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import hypersweep as hs
 from simulators.rig import SimulatedRig
-from tests.helpers import FAST, LABELS, STUDIO
+from tests.support.helpers import FAST, STUDIO
+from tests.support.studio import LABELS
 
 # Under this layer numba aborts on concurrent parallel kernels; others would hide that fault.
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"

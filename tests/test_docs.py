@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 import hypersweep as hs
-from acquisition.rig_file import read_rig_file
-from benchmarks.common import GRIDS, LABELS, Studio
+from acquisition.rig.rig_file import read_rig_file
 from simulators.captures import fluorescence
-from tests.helpers import TOKEN, serving
+from tests.support.helpers import TOKEN, serving
+from tests.support.studio import GRIDS, LABELS, Studio
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

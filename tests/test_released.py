@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 import hypersweep as hs
-from acquisition.rig_file import read_rig_file
-from tests.helpers import TOKEN, serving
+from acquisition.rig.rig_file import read_rig_file
+from tests.support.helpers import TOKEN, serving
 
 RELEASED = Path(__file__).parent / "fixtures" / "0.1"
 ANSWERS = json.loads((RELEASED / "service" / "answers.json").read_text())

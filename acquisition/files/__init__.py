@@ -1,8 +1,6 @@
 """Reading and writing cubes. A format is one module here and one line in `FORMATS`."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from os import PathLike
@@ -11,15 +9,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import Cube
-from acquisition.errors import HypersweepError, InputError
+from acquisition.disk import StrPath, naming, publishing
+from acquisition.errors import InputError
 from acquisition.files import envi
-from acquisition.files.publish import publishing
 from acquisition.files.stored import ReadOptions, Stored
-from acquisition.files.wavelengths import from_user, require_agreement
-from acquisition.lazy import Array, LazyArray
-
-StrPath = str | PathLike[str]
+from acquisition.wavelengths import from_user, require_agreement
 
 
 @dataclass(frozen=True)
@@ -201,27 +197,3 @@ def detect(path: Path) -> Format:
             return found
     names = ", ".join(dict.fromkeys(found.name for found in FORMATS))
     raise InputError(f"It is in none of the known formats ({names}). ENVI needs its .hdr too.")
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong with a user's file into an error that names it."""
-    try:
-        yield
-    except HypersweepError as error:
-        if str(error).startswith(f"{path}: "):
-            raise
-        raise type(error)(f"{path}: {error}") from None
-    except FileNotFoundError:
-        raise InputError(f"{path}: There is no such file. Check the path.") from None
-    except IsADirectoryError:
-        raise InputError(f"{path}: It is a folder. Name the file in it.") from None
-    except PermissionError:
-        raise InputError(f"{path}: You may not read it. Check its permissions.") from None
-    except MemoryError:
-        raise InputError(f"{path}: It does not fit in memory. Save it as ENVI.") from None
-    except Exception as error:  # Each format library raises its own kinds on damaged files.
-        raise InputError(
-            f"{path}: It is cut off or damaged ({error or type(error).__name__}). "
-            "Copy or export it again."
-        ) from error

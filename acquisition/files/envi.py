@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 
 import numpy as np
 
+from acquisition.arrays.lazy import AXIS_ORDERS, Array, LazyArray, interleave, is_by_rows, tiles
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
 from acquisition.errors import InputError
 from acquisition.files.envi_header import Header, read_header
@@ -23,9 +24,8 @@ from acquisition.files.stored import (
     load_info,
     mapped,
 )
-from acquisition.files.units import pixel_size_mm
-from acquisition.files.wavelengths import from_band_names, in_nanometers
-from acquisition.lazy import AXIS_ORDERS, Array, LazyArray, interleave, is_by_rows, tiles
+from acquisition.units import pixel_size_mm
+from acquisition.wavelengths import from_band_names, in_nanometers
 
 DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bsq", ".bil", ".bip", ".bin", ".envi")
 DATA_TYPES = {

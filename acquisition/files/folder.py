@@ -1,22 +1,17 @@
 """A folder with one gray image per wavelength, and single images."""
 
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from acquisition.cube import MAX_PIXELS, Wavelengths
+from acquisition.arrays.lazy import Array
+from acquisition.cube import Wavelengths
 from acquisition.errors import InputError
+from acquisition.files.images import IMAGE_SUFFIXES, open_image, stored_values
 from acquisition.files.stored import ReadOptions, Stored, arranged
-from acquisition.files.wavelengths import from_band_names, in_nanometers
-from acquisition.lazy import Array
+from acquisition.wavelengths import from_band_names, in_nanometers
 
-IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp")
-PHOTOMETRIC_TAG, WHITE_IS_ZERO = 262, 0
 NUMBER = r"\d+(?:\.\d+)?"
 
 
@@ -60,32 +55,6 @@ def read(path: Path, options: ReadOptions) -> Stored:
 
 def read_frame(path: Path, options: ReadOptions) -> Stored:
     return Stored(_frame(path)[None], from_band_names([path.stem]))
-
-
-@contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
-    too_big = InputError(
-        f"{path.name} would expand to over {MAX_PIXELS:,} pixels, as a compression bomb does. "
-        "If it is genuine, crop it."
-    )
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        try:
-            image = Image.open(path, formats=["PNG", "TIFF", "PPM", "BMP"])
-        except Image.DecompressionBombError:
-            raise too_big from None
-    with image:
-        if image.width * image.height > MAX_PIXELS:
-            raise too_big
-        yield image
-
-
-def stored_values(image: Image.Image) -> Array:
-    """Pillow inverts a TIFF that shows zero as white, which is how tifffile saves booleans."""
-    values = np.asarray(image)
-    is_inverted = getattr(image, "tag_v2", {}).get(PHOTOMETRIC_TAG) == WHITE_IS_ZERO
-    if is_inverted and image.mode in ("1", "L"):
-        values = ~values
-    return values.astype(np.uint8) if values.dtype == bool else values
 
 
 def _frame(path: Path) -> Array:

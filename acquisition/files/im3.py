@@ -10,7 +10,7 @@ import numpy as np
 from acquisition.cube import MAX_BANDS, CubeInfo
 from acquisition.errors import InputError
 from acquisition.files.stored import ReadOptions, Stored, mapped
-from acquisition.files.wavelengths import in_nanometers
+from acquisition.wavelengths import in_nanometers
 
 COOKIE = 1985
 CONTAINER, IMAGE, INTEGERS, FLOATS = 0, 1, 6, 7

@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import scipy.io
 
+from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files.stored import (
@@ -20,8 +21,7 @@ from acquisition.files.stored import (
     settle_axes,
 )
 from acquisition.files.variables import choose_cube, choose_wavelengths
-from acquisition.files.wavelengths import in_nanometers
-from acquisition.lazy import Array, LazyArray
+from acquisition.wavelengths import in_nanometers
 
 MAX_V5_BYTES = 2**31 - 1024
 CLASSES = {"double": "f8", "single": "f4", "logical": "u1", "char": "u2"} | {

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
+from acquisition.arrays.lazy import Array, LazyArray, frames
 from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files.stored import (
@@ -23,8 +24,7 @@ from acquisition.files.stored import (
     settle_axes,
 )
 from acquisition.files.variables import choose_cube, choose_wavelengths
-from acquisition.files.wavelengths import in_nanometers
-from acquisition.lazy import Array, LazyArray, frames
+from acquisition.wavelengths import in_nanometers
 
 ZIP_ENTRY = struct.Struct("<26xHH")
 

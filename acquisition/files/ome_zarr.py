@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import zarr
 
+from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import CubeInfo
 from acquisition.errors import InputError
 from acquisition.files.stored import ReadOptions, Stored, arranged, check_expansion, settle_axes
-from acquisition.files.units import pixel_size_mm
-from acquisition.files.wavelengths import from_band_names
-from acquisition.lazy import Array, LazyArray
+from acquisition.units import pixel_size_mm
+from acquisition.wavelengths import from_band_names
 
 # Zarr would also run the "pickle" codec, if a file named it.
 SAFE_CODECS = {

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from imagecodecs import deflate_crc32
 
+from acquisition.arrays.lazy import Array, LazyArray, frames, take_bands
+from acquisition.arrays.threads import in_strips
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths, check_layout
+from acquisition.disk import sync
 from acquisition.errors import InputError
-from acquisition.files.publish import sync
 from acquisition.files.stored import ReadOptions, Stored, dump_info, load_info
-from acquisition.lazy import Array, LazyArray, frames, take_bands
-from acquisition.threads import in_strips
 
 JOURNAL = "frames.jsonl"
 

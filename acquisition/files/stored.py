@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from acquisition.arrays.lazy import Array, CubeData, LazyArray
 from acquisition.cube import CubeInfo, Wavelengths, check_layout
 from acquisition.errors import InputError, explain
-from acquisition.lazy import Array, CubeData, LazyArray
 
 FORMAT_VERSION = 1
 

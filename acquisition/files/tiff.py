@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
+from acquisition.arrays.lazy import Array, LazyArray, frames
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
 from acquisition.errors import InputError
 from acquisition.files.stored import (
@@ -21,9 +22,8 @@ from acquisition.files.stored import (
     mapped,
     settle_axes,
 )
-from acquisition.files.units import pixel_size_mm
-from acquisition.files.wavelengths import from_band_names, in_nanometers
-from acquisition.lazy import Array, LazyArray, frames
+from acquisition.units import pixel_size_mm
+from acquisition.wavelengths import from_band_names, in_nanometers
 
 OUR_MARK = "hypersweep "
 GDAL_METADATA_TAG = 42112

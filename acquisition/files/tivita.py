@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import CubeInfo
 from acquisition.files.stored import ReadOptions, Stored, mapped
-from acquisition.files.wavelengths import spaced
-from acquisition.lazy import Array, LazyArray
+from acquisition.wavelengths import spaced
 
 SIZES = struct.Struct(">3i")
 CAMERA_GRID = spaced(500, 995, 5)

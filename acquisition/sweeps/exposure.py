@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acquisition.devices import CameraProfile
+from acquisition.arrays.lazy import Array, thinning
+from acquisition.devices.contracts import CameraProfile
 from acquisition.errors import BadReferenceError
-from acquisition.lazy import Array, thinning
 from acquisition.progress import Progress
 from acquisition.sweeps.runner import Runner, Shot
 

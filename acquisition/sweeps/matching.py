@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from acquisition.cube import CubeInfo, Role, Wavelengths, find_bands
+from acquisition.disk import naming
 from acquisition.errors import BadReferenceError, InputError, name_bands
-from acquisition.files import naming
-from acquisition.sweeps.store import CaptureRecord, Store
+from acquisition.store.captures import CaptureRecord, Store
 
 
 def find_reference(

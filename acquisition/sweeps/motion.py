@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft, ndimage
 
-from acquisition.lazy import Array
+from acquisition.arrays.lazy import Array
 
 CROP = 384
 SMALLEST_SIDE = 24

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
 from acquisition.cube import MAX_BANDS, Region, checked_wavelengths
-from acquisition.devices import CameraProfile
+from acquisition.devices.contracts import CameraProfile
 from acquisition.errors import InputError, name_bands
 
 USUAL_RANGE_NM = (450.0, 950.0)

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from acquisition.connections import Devices
 from acquisition.cube import CubeInfo, Role, Wavelengths, find_bands
+from acquisition.devices.connections import Devices
+from acquisition.disk import require_space
 from acquisition.errors import InputError
-from acquisition.files.publish import require_space
-from acquisition.rig_file import RigSettings
+from acquisition.rig.rig_file import RigSettings
+from acquisition.store.captures import Store
 from acquisition.sweeps import matching
 from acquisition.sweeps.plan import Plan
 from acquisition.sweeps.request import SweepRequest
-from acquisition.sweeps.store import Store
 
 CAP_THE_LENS = "This rig has no shutter. Put the lens cap on for the dark reference."
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class PreparedSweep:
     """A sweep that was checked and matched to its references, but has not begun."""
 
     request: SweepRequest
@@ -36,7 +36,7 @@ def prepare(
     devices: Devices,
     store: Store,
     settings: RigSettings,
-) -> Sweep:
+) -> PreparedSweep:
     """`common` is what every capture of the rig shares."""
     tunable, camera = devices.filter, devices.camera.profile
     white = store.newest("white")
@@ -68,4 +68,4 @@ def prepare(
     require_space(store.folder, plan.disk_bytes(camera))
     seconds = plan.seconds(camera, 0 if request.role == "dark" else tunable.settle_ms)
     references = references if request.role == "raw" else {}
-    return Sweep(request, plan, info, references, seconds)
+    return PreparedSweep(request, plan, info, references, seconds)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from acquisition.arrays.lazy import Array, thinning
 from acquisition.cube import Cube, Role, Wavelengths
 from acquisition.errors import name_bands
-from acquisition.lazy import Array, thinning
-from acquisition.rig_file import RigSettings
+from acquisition.rig.rig_file import RigSettings
 from acquisition.sweeps.motion import Detail
-from acquisition.sweeps.verdict import Finding, finding
+from acquisition.verdict import Finding, finding
 
 SAMPLED_PIXELS = 20_000
 MOST_SATURATED_WHITE = 0.01

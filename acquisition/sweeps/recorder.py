@@ -7,12 +7,12 @@ from itertools import islice
 
 import numpy as np
 
-from acquisition.lazy import Array
+from acquisition.arrays.lazy import Array
 from acquisition.progress import Progress
+from acquisition.store.captures import Recording
 from acquisition.sweeps.quality import Inspector
 from acquisition.sweeps.runner import Exposure, Runner, Shot
-from acquisition.sweeps.store import Recording
-from acquisition.sweeps.verdict import Finding, RetakeError
+from acquisition.verdict import Finding, RetakeError
 
 OnFrame = Callable[[float, Array], None]
 

@@ -5,8 +5,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from acquisition.cube import Region, Role, Wavelengths
 from acquisition.errors import InputError
-from acquisition.files.wavelengths import spaced
 from acquisition.sweeps.plan import USUAL_RANGE_NM, USUAL_STEP_NM, Plan
+from acquisition.wavelengths import spaced
 
 MOST_ID_CHARACTERS = 200
 

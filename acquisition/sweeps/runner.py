@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Region
-from acquisition.devices import Camera, TunableFilter, Tuning
+from acquisition.devices.contracts import Camera, TunableFilter, Tuning
 from acquisition.errors import DeviceError, LinkError, SweepCancelledError
-from acquisition.lazy import Array
 
 ATTEMPTS = 3
 

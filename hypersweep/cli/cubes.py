@@ -57,8 +57,8 @@ def calibrate(
 ) -> None:
     """Turn raw counts into reflectance; NaN where it cannot be known."""
     from acquisition.files import write_cube
-    from inference import calibration
-    from inference.inputs import Opening
+    from inference.calibration import formula as calibration
+    from inference.opening import Opening
 
     options.protect_inputs(output, raw, white, dark)
     inputs = Opening(wavelengths, axes, variable).open(raw, white, dark)
@@ -72,7 +72,7 @@ def _span(wavelengths: Any) -> str:
 
 
 def _model_facts(path: Path) -> dict[str, Any]:
-    from inference.model import load_model
+    from inference.models.model import load_model
 
     model = load_model(path)
     few = len(model.wavelengths) <= 32
@@ -92,9 +92,9 @@ def _cube_facts(
 ) -> dict[str, Any]:
     import numpy as np
 
+    from acquisition.arrays.lazy import tiles
     from acquisition.cube import SIMULATED_NOTICE
     from acquisition.files import open_stored, read_options
-    from acquisition.lazy import tiles
 
     given = read_options(wavelengths, axes, variable, partial=True)
     found, stored = open_stored(path, given)

@@ -9,10 +9,10 @@ from hypersweep.cli import options
 from hypersweep.cli.terminal import complain, showing_progress
 
 if TYPE_CHECKING:
-    from acquisition.lazy import Array
-    from inference.inputs import Opening
-    from inference.model import Model
-    from inference.result import Result
+    from acquisition.arrays.lazy import Array
+    from inference.models.model import Model
+    from inference.opening import Opening
+    from inference.results.result import Result
 
 Normal = Annotated[
     Path | None, Option(help="This patient's known-normal cube, to adapt the model to.")
@@ -44,9 +44,9 @@ def classify(
 ) -> None:
     """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
     from acquisition.errors import InputError
-    from inference.adaptation import adapted
-    from inference.inputs import Opening, Paths
-    from inference.model import load_model
+    from inference.models.adaptation import adapted
+    from inference.models.model import load_model
+    from inference.opening import Opening, Paths
 
     opening = Opening(wavelengths, axes, variable, line_scan, is_shared=len(cubes) > 1)
     is_mask = output.suffix.lower() == ".png"
@@ -77,7 +77,7 @@ def label(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a ground-truth mask from a fluorescence image."""
-    from inference.gfp import label_fluorescence, read_fluorescence
+    from inference.cohorts.fluorescence import label_fluorescence, read_fluorescence
 
     options.protect_inputs(output, image)
     check_mask_output(output, overwrite)
@@ -89,7 +89,7 @@ def label(
 
 
 def check_mask_output(output: Path, overwrite: bool = False) -> None:
-    from acquisition.files.masks import require_replaceable
+    from acquisition.annotations.masks import require_replaceable
 
     options.check_output(output, ".png")
     if not overwrite:
@@ -97,8 +97,8 @@ def check_mask_output(output: Path, overwrite: bool = False) -> None:
 
 
 def save_mask(mask: "Array", output: Path, simulated: bool, is_truth: bool = False) -> None:
-    from acquisition.files.masks import write_mask
-    from acquisition.files.publish import publishing
+    from acquisition.annotations.masks import write_mask
+    from acquisition.disk import publishing
 
     with publishing(output) as draft:
         write_mask(mask, draft, simulated, is_truth=is_truth)

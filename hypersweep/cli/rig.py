@@ -11,7 +11,7 @@ from hypersweep.cli import masks, options
 from hypersweep.cli.terminal import print_table, showing_progress
 
 if TYPE_CHECKING:
-    from acquisition.rig import Captured
+    from acquisition.rig.rig import Captured
 
 
 class Role(StrEnum):
@@ -22,8 +22,8 @@ class Role(StrEnum):
 
 def doctor(rig: options.RigFile) -> None:
     """Check a rig file and each of its devices."""
-    from acquisition.doctor import examine
-    from acquisition.rig_file import read_rig_file
+    from acquisition.rig.doctor import examine
+    from acquisition.rig.rig_file import read_rig_file
 
     words = {"good": "ok", "retake": "FAULT"}
     faults = 0
@@ -65,7 +65,7 @@ def capture(
 ) -> None:
     """Sweep a white tile, the dark, or a specimen, and store it. Take them in that order."""
     from acquisition.errors import InputError
-    from acquisition.rig import open_rig
+    from acquisition.rig.rig import open_rig
 
     def confirm(instruction: str) -> None:
         if not yes:
@@ -86,7 +86,7 @@ def capture(
     loaded = None
     if model:
         from acquisition.files import read_cube
-        from inference.model import load_model
+        from inference.models.model import load_model
 
         loaded = load_model(model)
         loaded = loaded.for_patient(read_cube(normal)) if normal else loaded
@@ -118,8 +118,8 @@ def capture(
 
 
 def _save_result(captured: "Captured", output: Path) -> None:
-    from inference.outputs import write_result
-    from inference.render import color
+    from inference.results.folder import write_result
+    from inference.results.pictures import color
 
     result = captured.result
     if output.suffix.lower() == ".png":

@@ -33,8 +33,8 @@ def serve(
 ) -> None:
     """Serve the REST API and the console. The token is HYPERSWEEP_TOKEN, or else generated."""
     from acquisition.errors import InputError
-    from acquisition.rig import open_rig
-    from inference.model import load_model
+    from acquisition.rig.rig import open_rig
+    from inference.models.model import load_model
     from server.app import create_app
     from server.run import listen, make_server
     from server.settings import LOOPBACK_HOSTS, Settings, service_token

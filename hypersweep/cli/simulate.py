@@ -74,10 +74,9 @@ def rig(
     seed: options.Seed = 0,
 ) -> None:
     """Serve a filter, a shutter and a camera until stopped, and print their rig file."""
+    from acquisition.disk import naming, publishing
     from acquisition.errors import InputError
-    from acquisition.files import naming
-    from acquisition.files.publish import publishing
-    from acquisition.rig_file import KINDS
+    from acquisition.rig.rig_file import KINDS
     from simulators.devices.faults import parse_fault
     from simulators.rig import HEADING, SimulatedRig
 
@@ -165,8 +164,8 @@ def cohort(
     seed: options.Seed = 0,
 ) -> None:
     """Write raw cubes, references, masks and cohort.csv."""
-    from acquisition.files.wavelengths import from_user
-    from inference.gfp import label_fluorescence
+    from acquisition.wavelengths import from_user
+    from inference.cohorts.fluorescence import label_fluorescence
     from simulators.cohorts import PRESETS, write_cohort
 
     usual = PRESETS[preset]

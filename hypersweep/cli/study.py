@@ -49,7 +49,7 @@ def train(
     line_scan: options.LineScan = False,
 ) -> None:
     """Train a model. An interrupted network resumes when the command is run again."""
-    from inference import training
+    from inference.training import train as training
 
     options.check_output(output, ".onnx")
     checkpoints = output.with_suffix(".checkpoints")

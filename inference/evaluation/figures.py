@@ -6,17 +6,17 @@ import io
 import numpy as np
 from matplotlib.figure import Figure
 
+from acquisition.annotations.masks import NORMAL, PALETTE, TUMOR
+from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
-from acquisition.files.masks import NORMAL, PALETTE, TUMOR
-from acquisition.lazy import Array
-from inference import render
-from inference.cohort import Case, Cohort
+from inference.cohorts.cohort import Case, Cohort
 from inference.evaluation.metrics import ROC_POINTS
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import thumbnail
 from inference.features.superpixels import Superpixels
-from inference.model_file import ModelCard
-from inference.slic import guide_image
+from inference.measuring.superpixels import guide_image
+from inference.models.model_file import ModelCard
+from inference.results import pictures as render
 
 LINE_STYLES = ("-", "--", "-.", ":")
 

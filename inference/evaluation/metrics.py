@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
-from acquisition.lazy import Array
-from inference.result import Result
+from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.arrays.lazy import Array
+from inference.results.result import Result
 
 METRICS = (
     "sensitivity",

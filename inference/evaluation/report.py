@@ -8,16 +8,16 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from acquisition.files.publish import publishing
-from acquisition.files.tables import to_csv
-from inference.cohort import Cohort
+from acquisition.disk import publishing
+from inference.cohorts.cohort import Cohort
 from inference.evaluation import figures
 from inference.evaluation.metrics import METRICS
 from inference.evaluation.results import UNDEFINED, Evaluation, mean_and_sd
 from inference.evaluation.scoring import ADAPTED
-from inference.methods.base import Settings
-from inference.training import Survey, draft
-from inference.workers import Workers
+from inference.methods.base import TrainingOptions
+from inference.results.tables import to_csv
+from inference.training.train import Survey, draft
+from inference.training.workers import Workers
 
 TITLES = dict(
     zip(
@@ -49,7 +49,9 @@ def write_report(
         path.with_name("tables.tex").write_text(latex(evaluation), "utf-8")
     # These components are only drawn; every fold's model has a basis of its own.
     card = draft(
-        cohort, surveys, Settings(method="superpixel-svm", as_published=evaluation.as_published)
+        cohort,
+        surveys,
+        TrainingOptions(method="superpixel-svm", as_published=evaluation.as_published),
     )
     panels = workers.map(
         "Drawing specimens", figures.specimen_panels, [(case, card) for case in cohort.cases]

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
-from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
-from acquisition.lazy import Array
-from inference.cohort import Case
+from inference.cohorts.cohort import Case
 from inference.evaluation.metrics import Tally
-from inference.methods.base import Settings, TrainingSet
-from inference.model import Model
-from inference.model_file import ModelCard
-from inference.training import finish
+from inference.methods.base import TrainingOptions, TrainingSet
+from inference.models.model import Model
+from inference.models.model_file import ModelCard
+from inference.training.train import finish
 
 ADAPTED = "+patient"
 THUMBNAIL_WIDTH = 220
@@ -39,7 +39,7 @@ def thumbnail(image: Array) -> Array:
 
 def run_fold(
     name: str,
-    settings: Settings,
+    settings: TrainingOptions,
     card: ModelCard,
     training: TrainingSet,
     held_out: Sequence[Case],

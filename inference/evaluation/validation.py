@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from acquisition.arrays.threads import cores
+from acquisition.disk import StrPath
 from acquisition.errors import InputError
-from acquisition.files import StrPath
 from acquisition.progress import Progress, quietly
-from acquisition.threads import cores
-from inference.cohort import Case, Cohort, open_cohort
+from inference.cohorts.cohort import Case, Cohort, open_cohort
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import PatientScore, run_fold
 from inference.features.base import Examples
-from inference.methods.base import DEFAULT_METHOD, Settings
-from inference.model_file import ModelCard
-from inference.training import (
+from inference.methods.base import DEFAULT_METHOD, TrainingOptions
+from inference.models.model_file import ModelCard
+from inference.training.train import (
     checked_settings,
     draft,
     examples_per_case,
@@ -23,7 +23,7 @@ from inference.training import (
     patient_folds,
     survey_all,
 )
-from inference.workers import Workers
+from inference.training.workers import Workers
 
 Split = Literal["patient", "random"]
 MOST_HELD_SPECIMENS = 2000
@@ -38,11 +38,11 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class Trial:
     """One method on one fold."""
 
     name: str
-    settings: Settings
+    settings: TrainingOptions
     card: ModelCard
     fold: Fold
 
@@ -84,7 +84,7 @@ def evaluate(
             [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],
         )
         jobs = [
-            Job(name, variants[name], card, fold)
+            Trial(name, variants[name], card, fold)
             for (name, fold), card in zip(pairs, cards, strict=True)
         ]
         scored = [
@@ -109,7 +109,7 @@ def evaluate(
 
 
 def _run(
-    jobs: list[Job], cases: list[Case], for_patient: bool, workers: Workers
+    jobs: list[Trial], cases: list[Case], for_patient: bool, workers: Workers
 ) -> list[PatientScore]:
     """Each cube is read once for all of these jobs."""
     users = [[job for job in jobs if number in job.fold.training] for number in range(len(cases))]
@@ -121,7 +121,7 @@ def _run(
             for case, own in zip(cases, users, strict=True)
         ],
     )
-    training: dict[Job, list[tuple[str, Examples]]] = {job: [] for job in jobs}
+    training: dict[Trial, list[tuple[str, Examples]]] = {job: [] for job in jobs}
     for case, own, found in zip(cases, users, extracted, strict=True):
         for job, examples in zip(own, found, strict=True):
             training[job].append((case.patient, examples))
@@ -130,9 +130,9 @@ def _run(
     return [score for fold in scored for score in fold]
 
 
-def _within_memory(jobs: list[Job]) -> Iterator[list[Job]]:
+def _within_memory(jobs: list[Trial]) -> Iterator[list[Trial]]:
     """In batches: fitted features differ by fold, so all at once would take folds x specimens."""
-    batch: list[Job] = []
+    batch: list[Trial] = []
     held = 0
     for job in jobs:
         batch.append(job)
@@ -144,7 +144,7 @@ def _within_memory(jobs: list[Job]) -> Iterator[list[Job]]:
 
 def _variants(
     methods: str | Sequence[str], superpixels: int | Sequence[int], shared: dict[str, Any]
-) -> dict[str, Settings]:
+) -> dict[str, TrainingOptions]:
     counts = [superpixels] if isinstance(superpixels, int) else list(superpixels)
     variants = {}
     for method in [methods] if isinstance(methods, str) else methods:

@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from acquisition.files.masks import NORMAL, NOT_ASSESSED, TUMOR
-from acquisition.lazy import Array
-from inference.capture import Measured
-from inference.tissue import Screening
+from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.arrays.lazy import Array
+from inference.models.screening import Screening
+from inference.specimen import Measured
 
 Classifier = Callable[[Array], Array]
 

@@ -4,14 +4,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array, thinning
-from inference.capture import Measured
+from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.arrays.lazy import Array, thinning
 from inference.features.base import Classifier, Examples, Features
 from inference.features.components import Basis
-from inference.refinement import refine
-from inference.tissue import Screening
-from inference.truth import block_labels
+from inference.features.refinement import refine
+from inference.measuring.blocks import block_labels
+from inference.models.screening import Screening
+from inference.specimen import Measured
 
 TRAINING_BLOCKS = 5000
 FARTHEST = 6.0

@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from acquisition.compiled import kernel
-from acquisition.lazy import Array
-from acquisition.threads import in_strips
-from inference.capture import Measured
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array
+from acquisition.arrays.threads import in_strips
 from inference.features.base import Classifier, Features, score_where
-from inference.tissue import Screening, principal_axes
+from inference.models.screening import Screening, principal_axes
+from inference.specimen import Measured
 
 COMPONENTS = 2
 

@@ -5,11 +5,13 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from acquisition.compiled import kernel
-from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array, contiguous
-from acquisition.threads import in_strips
-from inference.accumulator import (
+from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array, contiguous
+from acquisition.arrays.threads import in_strips
+from inference.features.base import Classifier, Examples, Features, drawn_examples, score_where
+from inference.measuring.blocks import block_counts, block_labels
+from inference.measuring.one_pass import (
     BLOCK,
     SUM_RANGE,
     add_weighted,
@@ -17,11 +19,9 @@ from inference.accumulator import (
     expand_blocks,
     sum_blocks,
 )
-from inference.capture import CEILINGS, Capture, Measured
-from inference.features.base import Classifier, Examples, Features, drawn_examples, score_where
+from inference.models.screening import Screening
 from inference.reasons import Reason
-from inference.tissue import Screening
-from inference.truth import block_counts, block_labels
+from inference.specimen import CEILINGS, Capture, Measured
 
 
 class MedianBlocks(Features):

@@ -4,9 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array
-from inference.capture import Measured
+from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.arrays.lazy import Array
 from inference.features.base import (
     Classifier,
     Examples,
@@ -16,7 +15,8 @@ from inference.features.base import (
     score_where,
 )
 from inference.features.components import ComponentFeatures, correct_curvature
-from inference.tissue import Screening
+from inference.models.screening import Screening
+from inference.specimen import Measured
 
 
 class PixelComponents(ComponentFeatures):

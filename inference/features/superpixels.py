@@ -5,14 +5,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from acquisition.compiled import kernel
-from acquisition.files.masks import NOT_ASSESSED
-from acquisition.lazy import Array
-from inference.capture import Measured
+from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array
 from inference.features.base import Classifier, Examples, drawn_examples, majority, score_where
 from inference.features.components import ComponentFeatures
-from inference.slic import Segments, slic
-from inference.tissue import Screening
+from inference.measuring.superpixels import Segments, slic
+from inference.models.screening import Screening
+from inference.specimen import Measured
 
 MOST_SUPERPIXELS = 100_000
 

@@ -5,7 +5,7 @@ A new method is a function here or in a new module, and one line in `METHODS`.
 
 from acquisition.errors import InputError
 from inference.methods import live, mouse_study, patient_study
-from inference.methods.base import Recipe, Settings
+from inference.methods.base import Recipe, TrainingOptions
 
 METHODS = {
     "live": live.live,
@@ -21,7 +21,7 @@ METHODS = {
 }
 
 
-def recipe(settings: Settings) -> Recipe:
+def recipe(settings: TrainingOptions) -> Recipe:
     if settings.method not in METHODS:
         raise InputError(
             f"There is no method '{settings.method}'. Choose from {', '.join(METHODS)}."

@@ -9,18 +9,18 @@ import numpy as np
 import onnx
 from pydantic import BaseModel, ConfigDict, Field
 
+from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
-from acquisition.lazy import Array
 from acquisition.progress import Progress
-from inference.decision import Decision
 from inference.features import AnyFeatures
 from inference.features.base import Classifier, Examples, draw
 from inference.features.superpixels import MOST_SUPERPIXELS
+from inference.models.decision import Decision
 
 DEFAULT_METHOD = "live"
 
 
-class Settings(BaseModel):
+class TrainingOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     method: str = DEFAULT_METHOD

@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 from numpy.typing import ArrayLike, DTypeLike
 
-from acquisition.lazy import Array
+from acquisition.arrays.lazy import Array
 from acquisition.progress import Progress
 from inference.methods.base import Trained, TrainingSet, pooled
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from acquisition.lazy import Array
-from inference.decision import Decision
+from acquisition.arrays.lazy import Array
 from inference.features import AnyFeatures
 from inference.features.components import Basis
 from inference.features.pixels import PixelComponents, PixelSpectra
 from inference.features.superpixels import Superpixels
 from inference.methods import classifiers
-from inference.methods.base import Recipe, Settings
+from inference.methods.base import Recipe, TrainingOptions
+from inference.models.decision import Decision
 
 SMALLEST_REGION = 0.0002
 
 
-def superpixel_svm(settings: Settings) -> Recipe:
+def superpixel_svm(settings: TrainingOptions) -> Recipe:
     return _recipe(
         settings,
         lambda spectra: Superpixels(
@@ -24,7 +24,7 @@ def superpixel_svm(settings: Settings) -> Recipe:
     )
 
 
-def pca_svm(settings: Settings) -> Recipe:
+def pca_svm(settings: TrainingOptions) -> Recipe:
     return _recipe(
         settings,
         lambda spectra: PixelComponents(basis=Basis.fit(spectra), per_cube=settings.as_published),
@@ -32,12 +32,12 @@ def pca_svm(settings: Settings) -> Recipe:
     )
 
 
-def pixel_svm(settings: Settings) -> Recipe:
+def pixel_svm(settings: TrainingOptions) -> Recipe:
     return _recipe(settings, lambda spectra: PixelSpectra(), most_examples=5_000)
 
 
 def _recipe(
-    settings: Settings, features: Callable[[Array], AnyFeatures], most_examples: int
+    settings: TrainingOptions, features: Callable[[Array], AnyFeatures], most_examples: int
 ) -> Recipe:
     decision = Decision(
         fill_holes=True, smallest_region=SMALLEST_REGION, largest_only=settings.as_published

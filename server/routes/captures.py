@@ -11,10 +11,10 @@ from acquisition.cube import SIMULATED_NOTICE, Cube, Role
 from acquisition.errors import InputError
 from acquisition.files import write_cube
 from acquisition.files.numpy_files import stream_npz
-from acquisition.files.tables import to_csv
 from acquisition.sweeps.request import MOST_ID_CHARACTERS
-from inference import render
-from inference.calibration import calibrate
+from inference.calibration.formula import calibrate
+from inference.results import pictures
+from inference.results.tables import to_csv
 from server import encoding
 from server.schemas import (
     LARGEST_PAGE,
@@ -141,10 +141,10 @@ async def capture_image(
     def respond() -> Response:
         cube = service.archive.cube(capture_id)
         if nm is None:
-            return encoding.picture_response(render.color(cube), cube.simulated)
+            return encoding.picture_response(pictures.color(cube), cube.simulated)
         band = np.atleast_1d(np.abs(cube.wavelengths - nm).argmin())
         return encoding.picture_response(
-            render.gray(render.reflectance_of(cube, band, None, None))[0], cube.simulated
+            pictures.gray(pictures.reflectance_of(cube, band, None, None))[0], cube.simulated
         )
 
     return await service.work(respond)

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from inference.adaptation import adapted
+from inference.models.adaptation import adapted
 from server import encoding
 from server.schemas import Classified
 from server.state import Admitted, Scratch

@@ -4,7 +4,7 @@ from typing import IO
 from fastapi import APIRouter, HTTPException, Response
 
 from acquisition.files import source_files
-from acquisition.files.tables import to_csv
+from inference.results.tables import to_csv
 from server import encoding
 from server.routes.captures import DOWNLOAD
 from server.schemas import Labels

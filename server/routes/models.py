@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Request
 
-from acquisition.files import naming
-from inference.model import load_model
+from acquisition.disk import naming
+from inference.models.model import load_model
 from server.schemas import ModelChoice, ModelEntry
 from server.state import Admitted, Scratch, Shared
 from server.uploads import form_schema

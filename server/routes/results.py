@@ -5,7 +5,7 @@ import tifffile
 from fastapi import APIRouter, Response
 from PIL import Image
 
-from inference import render
+from inference.results import pictures
 from server import encoding
 from server.schemas import StoredResult
 from server.state import Admitted, Shared
@@ -46,7 +46,9 @@ async def result_image(
     def respond() -> Response:
         folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
         if name == "score.png":
-            picture = render.score_picture(tifffile.imread(folder / "score.tif"), result.threshold)
+            picture = pictures.score_picture(
+                tifffile.imread(folder / "score.tif"), result.threshold
+            )
             return encoding.picture_response(picture, result.simulated)
         media_type = "image/tiff" if name == "score.tif" else "image/png"
         return Response(

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
+from acquisition.disk import storage_errors
 from acquisition.files import read_cube
-from acquisition.files.publish import storage_errors
 from server import encoding
 from server.problems import not_found, too_busy
 from server.schemas import Classified, StreamStatus

@@ -8,8 +8,8 @@ from typing import get_args
 
 import numpy as np
 
+from acquisition.arrays.lazy import Array
 from acquisition.cube import Role
-from acquisition.lazy import Array
 from simulators.instrument import Instrument, throughput
 from simulators.optics import reflectance
 from simulators.patients import patient

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from acquisition.lazy import Array
+from acquisition.arrays.lazy import Array
 from simulators.devices.bench import Bench
 from simulators.devices.faults import Faults
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hypersweep as hs
-from acquisition import lazy
+from acquisition.arrays import lazy
 
 VALUES = np.arange(5 * 7 * 3).reshape(5, 7, 3)
 INDEX = st.integers(-5, 4) | st.slices(5) | st.just([0, 2])

@@ -10,10 +10,10 @@ import pytest
 import pyvisa
 from mm_test_adapters import device_adapter_path
 
-from acquisition.drivers.kurios import Kurios
-from acquisition.drivers.micromanager import MicroManagerCamera
-from acquisition.drivers.sc10 import SC10
-from acquisition.drivers.varispec import VariSpec
+from acquisition.devices.drivers.kurios import Kurios
+from acquisition.devices.drivers.micromanager import MicroManagerCamera
+from acquisition.devices.drivers.sc10 import SC10
+from acquisition.devices.drivers.varispec import VariSpec
 from acquisition.errors import DeviceError
 from simulators.devices.faults import Fault
 from simulators.remote import SimulatedCamera

@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image, PngImagePlugin
 
 import hypersweep as hs
-from acquisition.files.geojson import outline, rasterize
-from acquisition.files.ground_truth import Labels, read_truth
-from acquisition.files.masks import PALETTE, is_prediction, write_mask
+from acquisition.annotations.ground_truth import Coding, read_truth
+from acquisition.annotations.masks import PALETTE, is_prediction, write_mask
+from acquisition.annotations.outlines import outline, rasterize
 
 CODES = np.array([[0, 1, 2], [3, 4, 2]], np.uint8)
 BINARY = (CODES == 2).astype(np.uint8)
@@ -48,7 +48,7 @@ def test_qupath_outlines_keep_holes_and_leave_the_rest_unlabelled():
     np.testing.assert_array_equal(
         rasterize(json.dumps([feature]), (5, 5), None), np.where(tumor, 1, 2)
     )
-    outside = Labels.parse("tumor=Tumor, normal=outside")
+    outside = Coding.parse("tumor=Tumor, normal=outside")
     np.testing.assert_array_equal(rasterize(json.dumps([feature]), (5, 5), outside), tumor)
     with pytest.raises(hs.InputError, match="outside the cube"):
         rasterize(json.dumps([feature]), (2, 2), None)
@@ -73,7 +73,7 @@ def test_other_codings_need_labels_and_what_they_omit_is_unlabelled(tmp_path):
     np.save(path := tmp_path / "a.npy", CODES)
     with pytest.raises(hs.InputError, match="`labels`"):
         read_truth(path, (2, 3))
-    assert read_truth(path, (2, 3), Labels.parse("Tumour=2;normal=1,3")).mask.tolist() == [
+    assert read_truth(path, (2, 3), Coding.parse("Tumour=2;normal=1,3")).mask.tolist() == [
         [2, 0, 1],
         [0, 2, 1],
     ]
@@ -161,7 +161,7 @@ def test_a_tiff_mask_is_its_stored_values(tmp_path):
 )
 def test_pictures_are_read_by_what_they_show_or_refused(image, labels, expected, tmp_path):
     image.save(path := tmp_path / "mask.png")
-    coding = labels and Labels.parse(labels)
+    coding = labels and Coding.parse(labels)
     if isinstance(expected, str):
         with pytest.raises(hs.InputError, match=expected):
             read_truth(path, (2, 3), coding)

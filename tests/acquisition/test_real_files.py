@@ -5,7 +5,8 @@ import pytest
 import spectral
 
 import hypersweep as hs
-from tests.helpers import TOKEN, cli, serving
+from tests.support.helpers import TOKEN, serving
+from tests.support.processes import cli
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 SINGLE = [

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
+from acquisition import store
 from acquisition.errors import DeviceError, RigBusyError, StorageError, SweepCancelledError
 from acquisition.files import own_zarr
-from acquisition.rig_file import read_rig_file
-from acquisition.sweeps import matching, store
+from acquisition.rig.rig_file import read_rig_file
+from acquisition.sweeps import matching
 from acquisition.sweeps.recorder import average
-from benchmarks.faults import campaign, check_against_scene
 from simulators.devices.faults import Fault
 from simulators.rig import SimulatedRig
-from tests.helpers import FAST
+from tests.support.faults import campaign, check_against_scene
+from tests.support.helpers import FAST
 
 
 def opened(simulated, tmp_path, **settings):

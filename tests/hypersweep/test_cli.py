@@ -9,12 +9,13 @@ import tifffile
 from PIL import Image
 
 import hypersweep as hs
-from acquisition.rig_file import read_rig_file
-from benchmarks.faults import check_against_scene
-from benchmarks.sweep import simulated_rig
+from acquisition.rig.rig_file import read_rig_file
 from simulators.devices.bench import Bench
 from tests.acquisition.test_drivers import DEMO_CAMERA
-from tests.helpers import STUDIO, cli, dice
+from tests.support.faults import check_against_scene
+from tests.support.helpers import STUDIO
+from tests.support.processes import cli, simulated_rig
+from tests.support.yardsticks import dice
 
 
 @pytest.fixture
@@ -217,7 +218,7 @@ def test_onnx_runtime_keeps_no_telemetry(files, tmp_path):
 def test_after_warming_up_no_cube_needs_another_kernel(files, tmp_path):
     code = """
 import numpy as np, hypersweep as hs
-from acquisition.compiled import _QuickCache
+from acquisition.arrays.kernels import _QuickCache
 model = hs.load_model("model.onnx")
 model.warm_up()
 _QuickCache.load_overload = None

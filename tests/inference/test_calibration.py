@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
-from acquisition import lazy
-from tests.helpers import WAVELENGTHS, formula
+from acquisition.arrays import lazy
+from tests.support.helpers import WAVELENGTHS, formula
 
 
 def plain(cube, data=None, **info):

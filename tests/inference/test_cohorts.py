@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
-from inference.cohort import open_cohort
-from inference.gfp import label_fluorescence
+from inference.cohorts.cohort import open_cohort
+from inference.cohorts.fluorescence import label_fluorescence
 from simulators.captures import fluorescence
-from tests.helpers import STUDIO
+from tests.support.helpers import STUDIO
 
 CLEAN = "patient,cube,white,dark,mask\na,a.npz,w.npz,d.npz,a.npy\nb,b.npz,w.npz,d.npz,b.npy\n"
 

@@ -14,7 +14,8 @@ from sklearn import metrics
 import hypersweep as hs
 from inference.evaluation import validation
 from inference.evaluation.metrics import ROC_POINTS, Tally, spread
-from tests.helpers import LABELS, STUDIO, WAVELENGTHS
+from tests.support.helpers import STUDIO, WAVELENGTHS
+from tests.support.studio import LABELS
 
 
 def test_metrics_are_scikit_learns_on_the_served_model_of_the_other_patients(cases):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hypersweep as hs
-from acquisition import lazy
-from tests.helpers import WAVELENGTHS
+from acquisition.arrays import lazy
+from tests.support.helpers import WAVELENGTHS
 
 ORDERS = [(0, 1, 2), (1, 0, 2), (1, 2, 0), (2, 1, 0)]
 

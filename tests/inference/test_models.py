@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
-from acquisition import lazy
-from acquisition.files.wavelengths import spaced
-from benchmarks.accuracy import early_agreement, errors
-from benchmarks.common import SPECIMENS, Studio
-from inference.export import ExportError
+from acquisition.arrays import lazy
+from acquisition.wavelengths import spaced
 from inference.methods import METHODS, classifiers
-from tests.helpers import LABELS, STUDIO, WAVELENGTHS, dice
+from inference.training.export import ExportError
+from tests.support.helpers import STUDIO, WAVELENGTHS
+from tests.support.studio import LABELS, SPECIMENS, Studio
+from tests.support.yardsticks import dice, early_agreement, errors
 
 AS_PUBLISHED = [(method, {"as_published": True}) for method in ("superpixel-svm", "pca-svm")]
 EVERY_MODEL = [(method, {}) for method in METHODS] + AS_PUBLISHED
@@ -196,7 +196,7 @@ def test_a_wrong_export_fails(cases, monkeypatch):
 def test_an_interrupted_network_resumes_to_the_same_model(
     cases, unseen, tmp_path, monkeypatch, method, options
 ):
-    monkeypatch.setattr("inference.networks.fitting.CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr("inference.training.networks.fitting.CHECKPOINT_EVERY_S", 0)
     steps = []
 
     def train(stop_at=None):

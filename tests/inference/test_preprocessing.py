@@ -13,17 +13,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import hypersweep as hs
-from acquisition import lazy
-from benchmarks.superpixels import quality
-from inference.capture import Capture
-from inference.decision import Decision
+from acquisition.arrays import lazy
 from inference.features.components import Basis
 from inference.features.median_blocks import MedianBlocks, glare_cut
+from inference.features.refinement import refine
+from inference.measuring.regions import find_regions
+from inference.measuring.superpixels import guide_image, slic
 from inference.methods.classifiers import rbf_svm
-from inference.refinement import refine
-from inference.regions import find_regions
-from inference.slic import guide_image, slic
-from tests.helpers import STUDIO, WAVELENGTHS
+from inference.models.decision import Decision
+from inference.specimen import Capture
+from tests.support.helpers import STUDIO, WAVELENGTHS
+from tests.support.yardsticks import quality
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=20)
 

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 import hypersweep as hs
-from tests.helpers import TOKEN, serving
+from tests.support.helpers import TOKEN, serving
 
 
 @pytest.fixture

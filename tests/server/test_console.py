@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import hypersweep as hs
 from simulators.devices.faults import Fault
-from tests.helpers import TOKEN, serving
+from tests.support.helpers import TOKEN, serving
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

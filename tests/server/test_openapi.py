@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.helpers import TOKEN
+from tests.support.helpers import TOKEN
 
 SETTINGS = """
 [parameters]

@@ -12,11 +12,11 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import hypersweep as hs
-from acquisition.files.geojson import rasterize
+from acquisition.annotations.outlines import rasterize
 from server.schemas import Provisional
 from server.views import focus_score
 from simulators.devices.faults import Fault
-from tests.helpers import TOKEN, serving
+from tests.support.helpers import TOKEN, serving
 
 SQUARE = [(60, 40), (80, 40), (80, 60), (60, 60)]
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 import hypersweep as hs
 from server.settings import Limits
-from tests.helpers import TOKEN, WAVELENGTHS, serving
+from tests.support.helpers import TOKEN, WAVELENGTHS, serving
 
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
 

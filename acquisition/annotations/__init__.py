@@ -1,0 +1,1 @@
+"""What people and models say of each pixel: classes, masks and outlines."""

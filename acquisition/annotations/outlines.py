@@ -1,0 +1,107 @@
+"""Outlines as QuPath writes and reads them: GeoJSON in pixel units, from the top left corner."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+
+from acquisition.annotations.ground_truth import Coding
+from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, PALETTE, TUMOR
+from acquisition.arrays.lazy import Array
+from acquisition.cube import SIMULATED_NOTICE
+from acquisition.errors import InputError
+
+CLASS_NAMES = {NORMAL: "Normal", TUMOR: "Tumor", NOT_ASSESSED: "Not assessed"}
+DEFAULT_LABELS = Coding(frozenset({"tumor", "tumour"}), frozenset({"normal"}))
+OUTSIDE = "outside"
+
+
+def rasterize(text: str, shape: tuple[int, int], labels: Coding | None) -> Array:
+    """A pixel belongs to an outline that holds its center. Where outlines nest, the smaller wins.
+
+    What no outline covers is unlabelled, unless `labels` lists "outside" as normal.
+    """
+    labels = labels or DEFAULT_LABELS
+    mask = np.full(shape, NORMAL if OUTSIDE in labels.normal else NOT_ASSESSED, np.uint8)
+    outlines = sorted(read_outlines(text, shape), key=lambda outline: -outline[1].area)
+    names = {name for name, _ in outlines}
+    if names - {"not assessed"} and not names & (labels.tumor | labels.normal):
+        raise InputError(
+            f"None of its outlines is classed as tumor or normal; it has {sorted(names)}. Class "
+            "them in QuPath, or say what they mean, as in `labels` tumor=carcinoma,normal=stroma."
+        )
+    for name, area in outlines:
+        left, top, right, bottom = area.bounds
+        rows = np.arange(max(0, int(top)), min(shape[0], int(bottom) + 1))
+        cols = np.arange(max(0, int(left)), min(shape[1], int(right) + 1))
+        shapely.prepare(area)
+        y, x = np.nonzero(shapely.intersects_xy(area, cols + 0.5, rows[:, None] + 0.5))
+        label = TUMOR if name in labels.tumor else NORMAL if name in labels.normal else NOT_ASSESSED
+        mask[rows[y], cols[x]] = label
+    return mask
+
+
+def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
+    """One annotation per connected region of each class, along pixel edges, with its holes."""
+    polygons = shapely.get_parts(shapely.polygonize(_borders(mask)))
+    x, y = shapely.get_coordinates(shapely.point_on_surface(polygons)).astype(int).T
+    classed = sorted(zip(mask[y, x].tolist(), shapely.to_geojson(polygons), strict=True))
+    return collection([(label, json.loads(geometry)) for label, geometry in classed], simulated)
+
+
+def collection(classed: Sequence[tuple[int, Any]], simulated: bool) -> dict[str, Any]:
+    """QuPath annotations, from labels and their GeoJSON geometries."""
+    features = [
+        {
+            "type": "Feature",
+            "geometry": geometry,
+            "properties": {
+                "objectType": "annotation",
+                "classification": {"name": CLASS_NAMES[label], "color": list(PALETTE[label])},
+                **({"name": SIMULATED_NOTICE} if simulated else {}),
+            },
+        }
+        for label, geometry in classed
+    ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def _borders(mask: Array) -> Any:
+    """Straight lines between unlike pixels and around the image, which meet only at their ends."""
+    padded = np.pad(mask, 1, constant_values=len(CLASS_NAMES))
+    # For each corner of a pixel: whether a border leaves it to the left, right, top and bottom.
+    across, down = padded[1:] != padded[:-1], padded[:, 1:] != padded[:, :-1]
+    left, right, up, below = across[:, :-1], across[:, 1:], down[:-1], down[1:]
+    y, x = np.divmod(np.flatnonzero((left | right) & (up | below)), mask.shape[1] + 1)
+    lines = []
+    for order, leaves in ((np.arange(len(x)), right), (np.argsort(x, kind="stable"), below)):
+        corners = np.column_stack([x, y])[order]
+        starts = np.flatnonzero(leaves[y, x][order])
+        lines.append(np.stack([corners[starts], corners[starts + 1]], axis=1))
+    return shapely.linestrings(np.concatenate(lines))
+
+
+def read_outlines(text: str, shape: tuple[int, int]) -> Iterator[tuple[str, Any]]:
+    """Each classed area. Points and lines enclose nothing, and are passed over."""
+    content = json.loads(text)
+    features = content if isinstance(content, list) else content.get("features", [content])
+    for feature in features:
+        properties = feature.get("properties") or {}
+        classed = properties.get("classification") or {}
+        if isinstance(classed, dict):
+            classed = classed.get("name") or ": ".join(classed.get("names", []))
+        geometry = feature.get("geometry", feature)
+        if geometry and (area := shapely.make_valid(shapely.geometry.shape(geometry))).area > 0:
+            _require_near(area, shape)
+            yield str(classed or properties.get("name") or "unclassified").strip().lower(), area
+
+
+def _require_near(area: Any, shape: tuple[int, int]) -> None:
+    (left, top, right, bottom), (rows, cols) = area.bounds, shape
+    if left >= cols or top >= rows or right > 1.25 * cols or bottom > 1.25 * rows:
+        raise InputError(
+            f"An outline reaches x={right:g}, y={bottom:g}, far outside the cube's {rows} rows "
+            f"and {cols} columns. Draw on an image of the cube's own size."
+        )

@@ -1,0 +1,42 @@
+"""Opening PNG, TIFF, PGM and BMP pictures."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from acquisition.arrays.lazy import Array
+from acquisition.cube import MAX_PIXELS
+from acquisition.errors import InputError
+
+IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp")
+PHOTOMETRIC_TAG, WHITE_IS_ZERO = 262, 0
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    too_big = InputError(
+        f"{path.name} would expand to over {MAX_PIXELS:,} pixels, as a compression bomb does. "
+        "If it is genuine, crop it."
+    )
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        try:
+            image = Image.open(path, formats=["PNG", "TIFF", "PPM", "BMP"])
+        except Image.DecompressionBombError:
+            raise too_big from None
+    with image:
+        if image.width * image.height > MAX_PIXELS:
+            raise too_big
+        yield image
+
+
+def stored_values(image: Image.Image) -> Array:
+    """Pillow inverts a TIFF that shows zero as white, which is how tifffile saves booleans."""
+    values = np.asarray(image)
+    is_inverted = getattr(image, "tag_v2", {}).get(PHOTOMETRIC_TAG) == WHITE_IS_ZERO
+    if is_inverted and image.mode in ("1", "L"):
+        values = ~values
+    return values.astype(np.uint8) if values.dtype == bool else values

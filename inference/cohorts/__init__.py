@@ -1,0 +1,1 @@
+"""Labelled specimens to learn from: cases, their splits, and truth from fluorescence."""

@@ -1,0 +1,1 @@
+"""A trained model, its file, its screening of tissue, and its decision."""

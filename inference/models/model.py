@@ -1,0 +1,224 @@
+"""A trained model: classify a cube, open a stream, or adapt to a patient."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from acquisition.arrays.lazy import Array
+from acquisition.cube import Cube, CubeInfo, Wavelengths
+from acquisition.disk import naming, publishing
+from acquisition.errors import InputError
+from inference.calibration.formula import load_block_kernels
+from inference.calibration.resampling import resampling
+from inference.measuring.blocks import block_counts
+from inference.measuring.one_pass import expand_blocks
+from inference.models import model_file
+from inference.models.bands import sweep_order
+from inference.models.runtime import Runtime
+from inference.models.screening import log_spectra
+from inference.results.result import Result
+from inference.specimen import Capture, Measured, Scale
+from inference.stream import Stream
+
+LEAST_NORMAL_BLOCKS = 4
+
+
+class Model:
+    """One ONNX file. It is immutable, and safe to use from several threads.
+
+    `subject` is whom it was adapted to, if known. That is never saved, as models get shared.
+    """
+
+    def __init__(self, content: bytes, subject: str | None = None) -> None:
+        self.content, self.subject = content, subject
+        self._graph, self.card = model_file.parse(content)
+        self.run = Runtime(content, self.card.features.rows_per_batch)
+        self.wavelengths: Wavelengths = np.array(self.card.wavelengths)
+        self.weights = self.card.features.weights(len(self.wavelengths))
+
+    @property
+    def method(self) -> str:
+        return self.card.method
+
+    @property
+    def simulated(self) -> bool:
+        """Whether it was trained on simulated data."""
+        return self.card.simulated
+
+    @property
+    def threshold(self) -> float:
+        return float(np.float32(self.card.decision.threshold))
+
+    @cached_property
+    def sweep_order(self) -> Wavelengths:
+        """Its wavelengths, in the order that makes a provisional mask right soonest."""
+        return self.wavelengths[sweep_order(self.card.tissue)]
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "sha256": hashlib.sha256(self.content).hexdigest(),
+            "trained_on_simulated_data": self.simulated,
+            "as_published": self.card.as_published,
+            "adapted_to_patient": self.card.patient_gain is not None,
+        }
+
+    def classify(
+        self,
+        cube: Cube,
+        white: Cube | None = None,
+        dark: Cube | Array | None = None,
+        *,
+        line_scan: bool = False,
+    ) -> Result:
+        """Classify raw counts with their references, or a reflectance cube with none."""
+        started = perf_counter()
+        measured = self.measure(cube, white, dark, line_scan)
+        return self.conclude(measured, perf_counter() - started)
+
+    def stream(
+        self,
+        white: Cube | None = None,
+        dark: Cube | Array | None = None,
+        *,
+        wavelengths: Wavelengths | None = None,
+        info: CubeInfo | None = None,
+    ) -> Stream:
+        """Classify frames as they arrive. They lie on `wavelengths`, by default the white's or
+        else the model's. `info` describes the sweep, and is checked against the references.
+        """
+        self.check_origin(info or CubeInfo())
+        return Stream(self, white, dark, wavelengths, info or CubeInfo())
+
+    def for_patient(
+        self,
+        normal: Cube,
+        white: Cube | None = None,
+        dark: Cube | Array | None = None,
+        *,
+        region: Array | None = None,
+        line_scan: bool = False,
+    ) -> "Model":
+        """A model adapted to a patient's known-normal specimen, or to a boolean `region` of it.
+
+        Each band gets the gain that turns this patient's normal into the training patients'.
+        """
+        capture = Capture.of(normal, white, dark, self.wavelengths, self.scale, None, line_scan)
+        spectra = capture.measure(self.weights[:0]).spectra
+        chosen = self.card.tissue.screen(spectra).familiar
+        if region is not None:
+            if np.shape(region) != capture.frame_shape:
+                raise InputError(
+                    f"The normal region has shape {np.shape(region)}, but the cube's frames are "
+                    f"{capture.frame_shape}. Give a boolean array of that shape."
+                )
+            chosen &= block_counts(np.asarray(region) == 0) == 0
+        if chosen.sum() < LEAST_NORMAL_BLOCKS:
+            raise InputError(
+                "The normal sample has too little that looks like the training tissue. Give at "
+                "least 15 x 15 pixels of normal tissue, free of glare."
+            )
+        own = log_spectra(spectra[:, chosen]).mean(axis=1, dtype=np.float64)
+        changes = {
+            "patient_gain": np.exp(self.card.tissue.normal - own).tolist(),
+            "simulated": self.simulated or capture.simulated,
+        }
+        content = model_file.serialize(self._graph, self.card.model_copy(update=changes))
+        return Model(content, normal.info.subject)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        if (path := Path(path)).exists() and path.suffix.lower() != ".onnx":
+            raise InputError(f"{path} exists and is not a model. Choose a name that ends in .onnx.")
+        with publishing(path) as draft:
+            draft.write_bytes(self.content)
+
+    @property
+    def scale(self) -> Scale:
+        return self.card.scale
+
+    def measure(
+        self, cube: Cube, white: Cube | None, dark: Cube | Array | None, line_scan: bool = False
+    ) -> Measured:
+        gain = self.card.patient_gain
+        capture = Capture.of(cube, white, dark, self.wavelengths, self.scale, gain, line_scan)
+        self.check_origin(cube.info)
+        return capture.measure(self.weights)
+
+    def conclude(self, measured: Measured, measuring_s: float) -> Result:
+        """The end of every classification, whether of a cube or of a stream."""
+        started = perf_counter()
+        measured, screening = self.card.tissue.apply(measured)
+        screened = perf_counter()
+        score = self.card.features.score(measured, screening, self.run)
+        scored = perf_counter()
+        result = self._result(score, measured)
+        seconds = {
+            "read_and_calibrate": measuring_s,
+            "screen": screened - started,
+            "score": scored - screened,
+            "mask": perf_counter() - scored,
+        }
+        return replace(result, stage_ms={k: round(s * 1e3, 2) for k, s in seconds.items()})
+
+    def conclude_early(self, measured: Measured, known: Array) -> Result:
+        """A provisional result, from block spectra whose missing bands were estimated."""
+        measured, screening = self.card.tissue.apply(measured, known)
+        scores = self.card.features.score_blocks(measured.spectra, screening, self.run)
+        score = np.ascontiguousarray(expand_blocks(scores, measured.reasons.shape))
+        return replace(self._result(score, measured), provisional=True)
+
+    def warm_up(self) -> None:
+        """Load every kernel, so that the first real cube is as quick as the rest."""
+        load_block_kernels()
+        spectrum = np.exp(self.card.tissue.normal, dtype=np.float32)
+        shading = np.linspace(0.9, 1.1, 40 * 40, dtype=np.float32).reshape(40, 40)
+        cube = Cube(spectrum[:, None, None] * shading, self.wavelengths)
+        self.classify(cube).summary()
+
+    def check_sweep(self, wavelengths: Sequence[float], info: CubeInfo) -> None:
+        """Refuse a sweep that could not be classified, before it begins."""
+        self.check_origin(info)
+        resampling(np.sort(wavelengths), self.wavelengths)
+
+    def check_origin(self, info: CubeInfo) -> None:
+        if self.simulated and "camera" in info.settings and not info.simulated:
+            raise InputError(
+                "This model was trained on simulated data, so its masks mean nothing on a real "
+                "rig. Train a model on this rig's own captures."
+            )
+        if len({name.strip().casefold() for name in (self.subject, info.subject) if name}) > 1:
+            raise InputError(
+                f"The normal sample is another subject's: {self.subject!r}, not {info.subject!r}. "
+                "Use this subject's own."
+            )
+
+    def _result(self, score: Array, measured: Measured) -> Result:
+        mask = self.card.decision.mask(score, measured.reasons)
+        capture = measured.capture
+        simulated = self.simulated or capture.simulated
+        return Result(
+            mask, score, measured.reasons, self.threshold, simulated, self.identity, capture.info
+        )
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:
+        return Model, (self.content, self.subject)
+
+    def __repr__(self) -> str:
+        mark = ", trained on SIMULATED DATA" * self.simulated
+        return f"<Model {self.method}, {len(self.wavelengths)} bands{mark}>"
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    path = Path(path)
+    with naming(path):
+        if path.is_dir() or path.stat().st_size > model_file.MAX_MODEL_BYTES:
+            raise InputError("It is not a file of at most 512 MB. Give a hypersweep model.")
+        return Model(path.read_bytes())

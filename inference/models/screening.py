@@ -1,0 +1,227 @@
+"""What the training tissue looks like, so that anything else can be left not assessed.
+
+A Gaussian over log block spectra. A block is familiar if its brightness is near the training
+range and its shape is within a distance that patients left out of the fit stayed inside.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveFloat
+
+from acquisition.annotations.masks import NORMAL
+from acquisition.arrays.kernels import kernel
+from acquisition.arrays.lazy import Array
+from acquisition.arrays.threads import in_strips
+from inference.measuring.one_pass import BLOCK
+from inference.reasons import Reason
+from inference.specimen import Measured
+
+DARKEST = np.float32(0.002)
+MOST_COMPONENTS = 9
+# Calibration is never better than this, so no direction is held tighter (RMS of log spectra).
+TOLERANCE = 0.015
+DISTANCE_MARGIN = 1.3
+LEAST_DISTANCE_LIMIT = 5.0
+BRIGHTNESS_MARGIN = float(np.log(2.5))
+CHUNK = 1024
+UNFAMILIAR = np.uint8(Reason.UNFAMILIAR)
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """Per block. `coordinates` are brightness, then shape, in units of the training spread."""
+
+    coordinates: Array
+    familiar: Array
+    measurable: Array
+
+    def accepted(self) -> Array:
+        """A block with one bad pixel has no mean, so it is judged by its neighbors."""
+        rows, cols = self.familiar.shape
+        padded = np.pad(self.familiar, 1)
+        beside = np.any([padded[y : y + rows, x : x + cols] for y, x in np.ndindex(3, 3)], axis=0)
+        return np.asarray(self.familiar | (beside & ~self.measurable))
+
+
+class TissueModel(BaseModel):
+    """`basis` is orthonormal: the flat spectrum (brightness), then principal shapes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    center: list[float]
+    basis: list[list[float]]
+    spreads: list[PositiveFloat]
+    noise: PositiveFloat
+    distance_limit: PositiveFloat
+    brightness_range: tuple[float, float]
+    normal: list[float]
+
+    @cached_property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        center, basis, spreads = self.center, self.basis, self.spreads
+        return np.array(center, "f4"), np.array(basis, "f4"), np.array(spreads, "f4")
+
+    def screen(self, spectra: Array) -> Screening:
+        """`spectra` is (bands, ...) reflectance."""
+        coordinates, distance = self._locate(spectra.reshape(len(spectra), -1))
+        low, high = self.brightness_range
+        brightness = coordinates[0] / np.float32(np.sqrt(len(spectra)))
+        familiar = (distance <= self.distance_limit) & (brightness >= low) & (brightness <= high)
+        shape = spectra.shape[1:]
+        return Screening(
+            (coordinates / self.arrays[2][:, None]).reshape(-1, *shape),
+            familiar.reshape(shape),
+            np.isfinite(distance).reshape(shape),
+        )
+
+    def apply(self, measured: Measured, known: Array | None = None) -> tuple[Measured, Screening]:
+        """Screen a capture, and mark what is unfamiliar. `known` are the bands so far.
+
+        Pixels are held to the brightness range too: a block on the specimen's edge can pass as
+        dim tissue, and its share of the plate would be called a tumor margin.
+        """
+        screening = self.screen(measured.spectra)
+        typical = np.exp(self.center)[slice(None) if known is None else known].sum()
+        least, most = np.minimum(
+            typical * measured.scales[0] * np.exp(self.brightness_range), 2**31 - 1
+        )
+        marked = _mark(
+            measured.reasons, screening.accepted(), measured.sums, np.int32(least), np.int32(most)
+        )
+        return replace(measured, reasons=marked), screening
+
+    def complete(self, spectra: Array, known: Array) -> Array:
+        """Whole spectra from the `known` bands alone: the most likely tissue that fits them."""
+        center, basis, spreads = self.arrays
+        loadings = (basis * spreads[:, None]).T.astype(np.float64)
+        seen = loadings[known]
+        solve = np.linalg.solve(seen.T @ seen + self.noise**2 * np.eye(len(basis)), seen.T)
+        logs = log_spectra(spectra.reshape(len(spectra), -1))
+        filled = np.asarray((loadings @ solve).astype(np.float32) @ (logs - center[known, None]))
+        filled += center[:, None]
+        filled[known] = logs
+        return np.asarray(np.exp(filled, out=filled)).reshape(-1, *spectra.shape[1:])
+
+    def _locate(self, flat: Array) -> tuple[Array, Array]:
+        center, basis, spreads = self.arrays
+        count = flat.shape[1]
+        coordinates, energy = np.empty((len(basis), count), "f4"), np.empty(count, "f4")
+
+        def project(span: slice) -> None:
+            logs = np.empty((len(flat), CHUNK), np.float32)
+            for start in range(span.start, span.stop, CHUNK):
+                width = min(CHUNK, span.stop - start)
+                log_spectra(flat[:, start : start + width], logs[:, :width])
+                _project(logs, width, center, basis, start, coordinates, energy)
+
+        in_strips(project, count, len(flat), CHUNK)
+        squares = np.square(coordinates)
+        slack = np.float32(TOLERANCE**2 * len(flat))
+        outside = np.maximum(energy - squares.sum(axis=0), 0) / (self.noise**2 * len(flat) + slack)
+        inside = (squares[1:] / (spreads[1:, None] ** 2 + slack)).sum(axis=0)
+        return coordinates, np.sqrt(inside + outside)
+
+
+def log_spectra(spectra: Array, out: Array | None = None) -> Array:
+    floored = np.maximum(spectra, DARKEST, out=out)
+    return np.asarray(np.log(floored, out=floored))
+
+
+def fit_tissue(by_patient: Sequence[Array], labels: Sequence[Array]) -> TissueModel:
+    """From (blocks, bands) reflectance of each patient's labelled tissue."""
+    logs = [log_spectra(spectra) for spectra in by_patient]
+    means = np.array([part.mean(axis=0, dtype=np.float64) for part in logs])
+    centered = [part - mean.astype(np.float32) for part, mean in zip(logs, means, strict=True)]
+    within = np.array([part.T @ part / len(part) for part in centered], np.float64)
+    everyone = np.arange(len(logs))
+    model = _gaussian(means, within)
+
+    folds = min(len(logs), 5)
+    distances = []
+    for fold in range(folds):
+        others = everyone[everyone % folds != fold] if folds > 2 else everyone
+        fitted = _gaussian(means[others], within[others])
+        for left_out in everyone[fold::folds]:
+            _, distance = fitted._locate(np.ascontiguousarray(by_patient[left_out].T))
+            distances.append(np.quantile(distance, 0.95))
+    brightness = np.concatenate([part.mean(axis=1) for part in logs]) - np.mean(model.center)
+    low, high = np.quantile(brightness, (0.01, 0.99)).tolist()
+    normals = [part[own == NORMAL] for part, own in zip(logs, labels, strict=True)]
+    limit = DISTANCE_MARGIN * float(np.quantile(distances, 0.9))
+    return model.model_copy(
+        update={
+            "distance_limit": max(LEAST_DISTANCE_LIMIT, limit),
+            "brightness_range": (low - BRIGHTNESS_MARGIN, high + BRIGHTNESS_MARGIN),
+            "normal": np.mean(
+                [part.mean(axis=0) for part in normals if len(part)], axis=0
+            ).tolist(),
+        }
+    )
+
+
+def principal_axes(covariance: Array, count: int) -> tuple[Array, Array]:
+    """The top variances and their axes as rows, each with its largest entry positive."""
+    variances, axes = np.linalg.eigh(covariance)
+    axes = axes.T[::-1][:count]
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return variances[::-1][:count], axes * signs[:, None]
+
+
+def _gaussian(means: Array, within: Array) -> TissueModel:
+    """Every patient weighs the same, whatever the size of their specimens."""
+    bands = means.shape[1]
+    center = means.mean(axis=0)
+    covariance = within.mean(axis=0) + (means - center).T @ (means - center) / len(means)
+    flat = np.full(bands, bands**-0.5)
+    unflatten = np.eye(bands) - np.outer(flat, flat)
+    # The added identity keeps the axes orthogonal to brightness even in noise-free data.
+    shape_covariance = unflatten @ (covariance + 1e-9 * np.eye(bands)) @ unflatten
+    variances, axes = principal_axes(shape_covariance, min(MOST_COMPONENTS, bands * 3 // 5))
+    left = (np.trace(shape_covariance) - variances.sum()) / max(1, bands - 1 - len(axes))
+    return TissueModel(
+        center=center.tolist(),
+        basis=[flat.tolist(), *axes.tolist()],
+        spreads=np.sqrt(np.maximum([flat @ covariance @ flat, *variances], 1e-6)).tolist(),
+        noise=float(np.sqrt(max(left, 1e-6))),
+        distance_limit=LEAST_DISTANCE_LIMIT,
+        brightness_range=(0, 0),
+        normal=[],
+    )
+
+
+@kernel(fastmath={"contract"})
+def _project(
+    logs: Array, width: int, center: Array, basis: Array, start: int, out: Array, energy: Array
+) -> None:
+    totals = np.zeros((len(basis) + 1, CHUNK), np.float32)
+    for band in range(len(logs)):
+        values, middle, squares = logs[band], center[band], totals[len(basis)]
+        for x in range(width):
+            values[x] -= middle
+            squares[x] += values[x] * values[x]
+        for axis in range(len(basis)):
+            weight, total = basis[axis, band], totals[axis]
+            for x in range(width):
+                total[x] += weight * values[x]
+    for x in range(width):
+        energy[start + x] = totals[len(basis), x]
+        for axis in range(len(basis)):
+            out[axis, start + x] = totals[axis, x]
+
+
+@kernel()
+def _mark(reasons: Array, accepted: Array, sums: Array, least: np.int32, most: np.int32) -> Array:
+    marked = np.empty_like(reasons)
+    row = np.empty(reasons.shape[1], np.uint8)
+    for y in range(len(reasons)):
+        if y % BLOCK == 0:
+            for x in range(len(row)):
+                row[x] = 0 if accepted[y // BLOCK, x // BLOCK] else UNFAMILIAR
+        total = np.ascontiguousarray(sums[y, 0])
+        for x in range(len(row)):
+            in_range = (total[x] >= least) & (total[x] <= most)
+            marked[y, x] = max(reasons[y, x], row[x] if in_range else UNFAMILIAR)
+    return marked

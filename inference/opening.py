@@ -1,0 +1,53 @@
+"""Opening a capture together with its references."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from acquisition.cube import Cube
+from acquisition.disk import StrPath
+from acquisition.files import open_cube, read_options
+
+
+class Paths(NamedTuple):
+    cube: Path
+    white: Path | None
+    dark: Path | None
+
+    def located(self) -> "Paths":
+        """In a reference's path, "{dir}" stands for the cube's own folder."""
+        folder = str(self.cube.parent)
+        white, dark = (ref and Path(str(ref).replace("{dir}", folder)) for ref in self[1:])
+        return Paths(self.cube, white, dark)
+
+
+class Inputs(NamedTuple):
+    cube: Cube
+    white: Cube | None
+    dark: Cube | None
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    """What the user said about files that leave something open; see `read_cube`."""
+
+    wavelengths: ArrayLike | StrPath | None = None
+    axes: str | None = None
+    variable: str | None = None
+    line_scan: bool = False
+    # It was said of many files at once, so it may not overrule what one of them states.
+    is_shared: bool = False
+
+    def open(
+        self, cube: Cube | StrPath, white: Cube | StrPath | None, dark: Cube | StrPath | None
+    ) -> Inputs:
+        raw = self.read(cube)
+        return Inputs(raw, *(None if ref is None else self.read(ref, raw) for ref in (white, dark)))
+
+    def read(self, source: Cube | StrPath, like: Cube | None = None) -> Cube:
+        if isinstance(source, Cube):
+            return source
+        options = read_options(self.wavelengths, self.axes, self.variable)
+        return open_cube(source, replace(options, is_shared=self.is_shared), like)

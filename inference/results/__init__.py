@@ -1,0 +1,1 @@
+"""A result, its named layers, and their pictures and files."""

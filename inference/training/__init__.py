@@ -1,0 +1,1 @@
+"""Fitting a method to a cohort: its options, steps, networks, export and workers."""

@@ -1,0 +1,93 @@
+"""Holding an exported graph to the model that was trained."""
+
+import logging
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from acquisition.arrays.lazy import Array
+from acquisition.errors import HypersweepError
+from inference.methods.base import Trained
+from inference.models.runtime import Runtime
+
+SCORE_TOLERANCE = 2e-3
+# A tree or a neighbor vote may jump where float32 rounds a row across a boundary.
+MOST_DISAGREEING = 0.002
+# Checked on training tissue, with a margin over the 99.5 % that new tissue should keep.
+LEAST_INT8_AGREEMENT = 0.996
+
+_quantizing = threading.Lock()
+
+
+class ExportError(HypersweepError):
+    """The ONNX graph does not compute what was trained."""
+
+
+def unseen_inputs(x: Array, count: int = 500) -> Array:
+    """Blends of training inputs, which no model can have memorized."""
+    first, second = np.random.default_rng(0).integers(0, len(x), (2, count))
+    return np.asarray(0.7 * x[first] + 0.3 * x[second], np.float32)
+
+
+def check_export(trained: Trained, inputs: Array, rows_per_batch: int) -> None:
+    exported = Runtime(trained.graph.SerializeToString(), rows_per_batch)(inputs)
+    differs = ~(np.abs(exported - trained.predict(inputs)) <= SCORE_TOLERANCE)
+    if differs.mean() > MOST_DISAGREEING:
+        raise ExportError(
+            f"The exported model disagrees with the trained one on {differs.mean():.1%} of unseen "
+            "inputs, so no model was written. Check the cubes for extreme values, or try "
+            "another method."
+        )
+
+
+def quantized(
+    graph: onnx.ModelProto, x: Array, threshold: float, rows_per_batch: int
+) -> tuple[onnx.ModelProto, str]:
+    """The graph with 8-bit layers if that keeps its labels, else itself; and a note on which."""
+    from onnxruntime import quantization
+
+    rows = x[np.random.default_rng(0).permutation(len(x))[:5000]]
+    calibration, check = rows[: len(rows) // 5 + 1], rows[len(rows) // 5 :]
+    # The few spectra at the edge of glare would stretch every 8-bit range.
+    oddness = np.abs((calibration - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)).max(axis=1)
+    calibration = calibration[oddness <= np.quantile(oddness, 0.99)]
+
+    class Batches(quantization.CalibrationDataReader):  # type: ignore[misc]
+        remaining = iter(
+            [{"features": calibration[at : at + 250]} for at in range(0, len(calibration), 250)]
+        )
+
+        def get_next(self) -> dict[str, Array] | None:
+            return next(self.remaining, None)
+
+    layers = [node.name for node in graph.graph.node if node.op_type in ("Conv", "Gemm")]
+    with _quantizing, tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(graph, source)
+        logging.disable(logging.WARNING)  # It advises a preprocessing step that adds nothing here.
+        try:
+            quantization.quantize_static(
+                source,
+                target,
+                Batches(),
+                op_types_to_quantize=["Conv", "Gemm", "Relu"],
+                # The first layers see the faint differences, and the last two make the score.
+                nodes_to_exclude=[*layers[:3], *layers[-2:]],
+                per_channel=True,
+                # 7-bit weights cannot overflow on processors without VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        small = onnx.load(target)
+    labels = [
+        Runtime(g.SerializeToString(), rows_per_batch)(check) >= threshold for g in (graph, small)
+    ]
+    agreement = float(np.mean(labels[0] == labels[1]))
+    if agreement >= LEAST_INT8_AGREEMENT:
+        return small, f"Quantized to int8: {agreement:.2%} of labels equal the float model's."
+    return graph, f"Kept in float32: int8 would keep only {agreement:.2%} of labels."

@@ -1,0 +1,126 @@
+"""Making many training fields from a few patients.
+
+A field is a crop of one specimen, often with labelled tissue of the same patient pasted in. It
+is then moved to a patient who does not exist: one drawn from the spread of those who do.
+"""
+
+import numpy as np
+from scipy import stats
+
+from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.arrays.lazy import Array
+from inference.methods.base import TrainingSet
+
+SIDE = 20
+FROM_MIDDLE = np.arange(SIDE) - SIDE // 2
+Y, X = np.ogrid[:SIDE, :SIDE]
+# A few patients cannot show every way in which patients differ. This share of the spread is
+# borrowed from the variation within specimens, which has the same physical causes.
+BORROWED_SPREAD = 0.9
+ONE_CLASS_SHARE = 0.4
+MOST_DOUBT = 0.4
+EFFECT_JITTER = 0.2
+
+
+class Augmenter:
+    def __init__(self, training: TrainingSet) -> None:
+        self._specimens = [
+            (patient, examples.x[0].transpose(1, 2, 0).copy(), examples.y[0])
+            for patient, examples in training
+            if (examples.y != NOT_ASSESSED).any()
+        ]
+        self._by_patient: dict[str, list[int]] = {}
+        tissue: dict[tuple[str, int], list[Array]] = {}
+        for number, (patient, image, labels) in enumerate(self._specimens):
+            self._by_patient.setdefault(patient, []).append(number)
+            for label in (NORMAL, TUMOR):
+                if (labels == label).any():
+                    tissue.setdefault((patient, label), []).append(image[labels == label, :-1])
+        self._places = [np.argwhere(labels != NOT_ASSESSED) for _, _, labels in self._specimens]
+        pooled = {key: np.concatenate(parts) for key, parts in tissue.items()}
+        means = {key: values.mean(axis=0) for key, values in pooled.items()}
+        centers = [
+            np.mean([m for (_, k), m in means.items() if k == label], 0)
+            for label in (NORMAL, TUMOR)
+        ]
+        self._effect = centers[TUMOR] - centers[NORMAL]
+        self._offsets = {
+            patient: np.mean([m - centers[k] for (p, k), m in means.items() if p == patient], 0)
+            for patient in self._by_patient
+        }
+        offsets = np.array(list(self._offsets.values()))
+        between = offsets.T @ offsets / max(1, len(offsets) - 1)
+        within = np.mean([_covariance(pooled[key] - means[key]) for key in pooled], axis=0)
+        within += 1e-4 * np.eye(len(within))
+        ratio = np.trace(between) / np.trace(within)
+        spread = (1 - BORROWED_SPREAD) * between + BORROWED_SPREAD * ratio * within
+        self._spread = np.linalg.cholesky(spread + 1e-6 * np.eye(len(spread)))
+        self.one_class_error = _left_out_error(means, self._spread @ self._spread.T)
+
+    def batch(self, random: np.random.Generator, size: int) -> tuple[Array, Array]:
+        """Images (size, rows, cols, channels) and labels (size, rows, cols)."""
+        fields = [self._field(random) for _ in range(size)]
+        images, labels, shifts = (np.stack(part) for part in zip(*fields, strict=True))
+        shifted = np.stack([images[..., -1], labels == TUMOR], axis=-1).reshape(size, -1, 2)
+        padded = np.pad(shifts.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
+        images += (shifted @ padded).reshape(images.shape)
+        return images, labels
+
+    def _field(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Its image, its labels, and the shifts that all its tissue and its tumor are to get."""
+        number = int(random.integers(len(self._specimens)))
+        patient = self._specimens[number][0]
+        image, labels = self._crop(number, random)
+        if random.random() < ONE_CLASS_SHARE:
+            present = labels[labels != NOT_ASSESSED]
+            other = labels == 1 - present[random.integers(len(present))]
+            image[other], labels[other] = 0, NOT_ASSESSED
+        elif random.random() < 0.6:
+            own = self._by_patient[patient]
+            patch, patch_labels = self._crop(own[random.integers(len(own))], random)
+            pasted = _blob(random) & (patch_labels != NOT_ASSESSED)
+            image[pasted], labels[pasted] = patch[pasted], patch_labels[pasted]
+        shift = self._spread @ random.standard_normal(len(self._spread)) - self._offsets[patient]
+        return image, labels, np.array([shift, self._effect * random.normal(0, EFFECT_JITTER)])
+
+    def _crop(self, number: int, random: np.random.Generator) -> tuple[Array, Array]:
+        """Around a labelled block, at a random scale and orientation."""
+        _, image, labels = self._specimens[number]
+        places = self._places[number]
+        middle = places[random.integers(len(places))]
+        step = random.uniform(0.5, max(1, max(labels.shape) / SIDE))
+        offsets = np.rint(FROM_MIDDLE * step).astype(int)
+        rows, cols = (
+            (at + offsets if random.integers(2) else at - offsets) % size
+            for at, size in zip(middle.tolist(), labels.shape, strict=True)
+        )
+        rows *= labels.shape[1]
+        grid = rows[:, None] + cols if random.random() < 0.5 else rows + cols[:, None]
+        return image.reshape(labels.size, -1).take(grid, axis=0), labels.take(grid)
+
+
+def _left_out_error(means: dict[tuple[str, int], Array], spread: Array) -> float:
+    """How often a linear rule misjudges the mean of a field, for a patient that it has not seen."""
+    margins = []
+    for (patient, label), mean in means.items():
+        others = [
+            [m for (p, k), m in means.items() if p != patient and k == c] for c in (NORMAL, TUMOR)
+        ]
+        if all(others):
+            normal, tumor = (np.mean(own, axis=0) for own in others)
+            axis = np.linalg.solve(spread, tumor - normal)
+            margin = (mean - (normal + tumor) / 2) @ axis / max((tumor - normal) @ axis, 1e-12)
+            margins.append(margin if label == TUMOR else -margin)
+    if len(margins) < 4:
+        return MOST_DOUBT
+    separation = np.mean(margins) / max(float(np.std(margins, ddof=1)), 1e-12)
+    return min(float(stats.t.sf(separation, len(margins) / 2)), MOST_DOUBT)
+
+
+def _covariance(centered: Array) -> Array:
+    return np.asarray(centered.T.astype(np.float64) @ centered / len(centered))
+
+
+def _blob(random: np.random.Generator) -> Array:
+    (row, col), (height, width) = random.uniform(0, SIDE, 2), random.uniform(1.5, SIDE * 0.6, 2)
+    return np.asarray(((Y - row) / height) ** 2 + ((X - col) / width) ** 2 < 1)

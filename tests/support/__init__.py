@@ -1,0 +1,1 @@
+"""Simulated inputs and yardsticks. The benchmarks use them too."""

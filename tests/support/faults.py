@@ -1,0 +1,147 @@
+"""A seeded campaign of faults, cancels and SIGKILLs. Any broken promise raises."""
+
+import logging
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+import hypersweep as hs
+from acquisition.errors import DeviceError, SweepCancelledError
+from acquisition.files.own_zarr import read_journal
+from simulators.devices.faults import FAULTS, Fault
+from simulators.optics import reflectance
+from simulators.rig import SimulatedRig
+
+BANDS = {"range_nm": (480, 780), "step_nm": 50}
+TIMEOUT_S = 0.06
+LONGEST_SWEEP_S = 20
+CAPTURING_FOREVER = """
+import sys, hypersweep as hs
+with hs.open_rig(sys.argv[1]) as rig:
+    while True:
+        print(rig.capture().record.id, flush=True)
+"""
+
+
+def check_against_scene(cube, scene):
+    """Within noise everywhere, and with no bias in any band; a 1 nm shift breaks that."""
+    measured = cube if cube.info.kind is None else hs.calibrate(cube)
+    for nm, frame in zip(measured.wavelengths, measured.data, strict=True):
+        true = reflectance(scene, nm)
+        assert np.isnan(frame).mean() < 0.05, f"{nm} nm is not valid"
+        assert np.nanstd(frame - true) < 0.012, f"{nm} nm is not the scene"
+        # The limit on drift lets the lamp change by 2 %.
+        assert abs(np.nanmean(frame - true)) < 0.021 * true.mean(), f"{nm} nm is biased"
+
+
+def strike(rig, simulated, draw):
+    """One sweep with one fault or a cancel; gives how it ended, or None if nothing struck."""
+    cancel, struck = threading.Event(), simulated.faults.struck
+    device, kind = draw.choice([("", "cancel")] * 2 + [(d, k) for d in FAULTS for k in FAULTS[d]])
+    timer = threading.Timer(draw.uniform(0, 0.03), cancel.set if kind == "cancel" else tuple)
+    if kind != "cancel":
+        after = draw.randrange({"filter": 40, "shutter": 9, "camera": 7}[device])
+        # A change before the first frame is a new scene or lamp, which no sweep can see.
+        after = max(after, 1) if kind in ("motion", "drift") else after
+        simulated.faults.inject(
+            Fault(device, kind, after, draw.choice([1, 1, 2, 5]), draw.uniform(0.5, 2) * TIMEOUT_S)
+        )
+    known, started = set(rig.store.ids()), time.monotonic()
+    timer.start()
+    try:
+        captured, ending = rig.capture(cancel=cancel), "completed"
+        check_against_scene(captured.cube, simulated.bench.scene)
+    except hs.HypersweepError as error:
+        ending = "cancelled" if isinstance(error, SweepCancelledError) else "failed"
+    timer.join()
+    assert time.monotonic() - started < LONGEST_SWEEP_S, "a sweep hung"
+    for capture_id in set(rig.store.ids()) - known:
+        record = rig.store.record(capture_id)
+        assert record.state == ending, (record.state, ending)
+        assert bool(record.reason) == (ending != "completed")
+    assert device == "shutter" or simulated.bench.shutter.target == 0, "the shutter is open"
+    simulated.repair()
+    return ending if simulated.faults.struck > struck or ending == "cancelled" else None
+
+
+def recover(rig, simulated):
+    """The next sweep must work, once a pulled cable is back in."""
+    for attempts_left in range(5, -1, -1):
+        try:
+            check_against_scene(rig.capture().cube, simulated.bench.scene)
+            break
+        except DeviceError:
+            if not attempts_left:
+                raise
+            time.sleep(TIMEOUT_S)
+    assert simulated.bench.shutter.target == 0
+
+
+def kill(path, draw):
+    """Gives the captures that the killed program had reported as complete."""
+    with subprocess.Popen(
+        [sys.executable, "-c", CAPTURING_FOREVER, path], stdout=subprocess.PIPE, text=True
+    ) as process:
+        first = process.stdout.readline()
+        assert first, "the program did not start"
+        time.sleep(draw.uniform(0, 0.1))
+        process.kill()
+        return (first + process.stdout.read()).split()
+
+
+def audit(rig, simulated, reported):
+    records = {record.id: record for record in rig.store.records("raw")}
+    assert all(records[capture_id].state == "completed" for capture_id in reported), (
+        "a capture was lost"
+    )
+    for record in records.values():
+        path = rig.store.path(record.id)
+        assert record.state != "running"
+        if record.state == "completed":
+            check_against_scene(hs.read_cube(path), simulated.bench.scene)
+            continue
+        with suppress(hs.InputError):
+            hs.read_cube(path)
+            raise AssertionError(f"{path} passes as whole")
+        if frames := read_journal(path):
+            assert len(np.asarray(hs.read_cube(path, partial=True).data)) == len(frames)
+
+
+def campaign(faults, kills, seed=0):
+    draw, outcomes = random.Random(seed), Counter()
+    logging.getLogger("hypersweep").setLevel(logging.ERROR)
+    transports = ["tcp", "tcp" if sys.platform == "win32" else "pty"]
+    setups = [
+        (d, t, visa) for d in ("varispec", "kurios") for t in transports for visa in (False, True)
+    ]
+    for number, (driver, transport, visa) in enumerate(setups):
+        simulated = SimulatedRig((64, 80), speed=300, filter_driver=driver, transport=transport)
+        with simulated, tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "rig.toml")
+            path.write_text(simulated.rig_file(visa, TIMEOUT_S, camera_timeout_s=0.5))
+            simulated.bench.warm_up()
+            with hs.open_rig(path) as rig:
+                for role in ("white", "dark"):
+                    rig.capture(role, **BANDS)
+                for _ in range(number, faults, len(setups)):
+                    while not (ending := strike(rig, simulated, draw)):
+                        pass
+                    outcomes[ending] += 1
+                    recover(rig, simulated)
+            reported = []
+            for _ in range(number, kills, len(setups)):
+                reported += kill(path, draw)
+                outcomes["killed"] += 1
+            with hs.open_rig(path) as rig:
+                assert simulated.bench.shutter.target == 0, "opening the rig left the shutter open"
+                recover(rig, simulated)
+                audit(rig, simulated, reported)
+    return outcomes

@@ -1,0 +1,36 @@
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+
+from acquisition.wavelengths import spaced
+from server.app import create_app
+from server.run import listen, make_server
+from server.settings import Settings
+from tests.support.studio import Studio
+
+WAVELENGTHS = spaced(450, 900, 15)
+STUDIO = Studio((103, 139), WAVELENGTHS)
+FAST = {"shape": (103, 139), "speed": 200.0}
+TOKEN = "a-test-token"
+
+
+def formula(raw, white, dark):
+    raw, white, dark = (np.asarray(cube.data, np.float64) for cube in (raw, white, dark))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return (raw - dark) / (white - dark)
+
+
+@contextmanager
+def serving(data, rig=None, model=None, tls=(), **settings):
+    """The real service on a loopback port; yields its URL."""
+    with listen("127.0.0.1", 0) as listener:
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+        server = make_server(create_app(Settings(data, TOKEN, **settings), rig, model), *tls)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
