@@ -36,7 +36,11 @@ class StorageError(HypersweepError):
     """The disk is full or cannot be written."""
 
 
-class SweepCancelledError(HypersweepError):
+class CancelledError(HypersweepError):
+    """The user stopped the work."""
+
+
+class SweepCancelledError(CancelledError):
     """The user stopped the sweep."""
 
 

@@ -50,7 +50,7 @@ def networks():
     network = PatchNetwork(np.zeros(91, "f4"), np.ones(91, "f4"), False).eval()
     network.to(memory_format=torch.channels_last)
     peer = best_ms(lambda: peers.patch_cnn(network, *(cube.data for cube in cubes)), 2)
-    with mock.patch("inference.training.train.quantized", lambda graph, *rest: (graph, "")):
+    with mock.patch("inference.training.steps.quantized", lambda graph, *rest: (graph, "")):
         in_float = hs.train(training_cases(91), "patch-cnn", labels=LABELS)
     rows = [["OpenCV and PyTorch patch CNN", ms(peer), "", "", "", ""]]
     for method in ("patch-cnn", "live"):

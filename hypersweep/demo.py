@@ -18,10 +18,11 @@ from hypersweep.cli.masks import describe
 from hypersweep.cli.terminal import showing_progress
 from inference.calibration.formula import calibrate
 from inference.cohorts.cohort import Case
-from inference.methods.base import DEFAULT_METHOD, has_torch
 from inference.models.model import Model
 from inference.results import pictures
 from inference.results.folder import FILES, write_result
+from inference.training.catalog import DEFAULT_METHOD, PLAIN_METHOD
+from inference.training.method import has_torch
 from inference.training.train import train
 from server.app import create_app
 from server.archive import Archive
@@ -61,7 +62,7 @@ def run_demo(
         rig = held.enter_context(open_rig(scratch / "rig.toml", data))
         with showing_progress() as progress:
             is_fallback = method is None and not has_torch()
-            model = _train("logistic" if is_fallback else method or DEFAULT_METHOD, progress)
+            model = _train(PLAIN_METHOD if is_fallback else method or DEFAULT_METHOD, progress)
             model.save(output / "model.onnx")
             simulated.bench.warm_up()
             roles: tuple[Role, ...] = ("white", "dark")

@@ -1,110 +1,111 @@
 """Commands on a cohort: train and evaluate."""
 
 import contextlib
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from hypersweep.cli import options
 from hypersweep.cli.terminal import print_table, showing_progress
+from inference.training.catalog import DEFAULT_METHOD, METHODS
+from inference.training.options import TrainingOptions
 
-METHODS = (
-    "live, superpixel-svm, pca-svm, pixel-svm, patch-cnn, block-svm, knn, logistic, tree or lda"
-)
-
+Command = Callable[..., None]
 CohortFile = Annotated[Path, Argument(help="A CSV with patient,cube,white,dark,mask[,group].")]
-AsPublished = Annotated[
-    bool, Option("--as-published", help="Also run the studies' steps that can give wrong results.")
-]
-Steps = Annotated[int | None, Option(help="Training steps, for the networks.")]
-Bands = Annotated[int | None, Option(help="Keep only the N wavelengths that matter most.")]
-Sensitivity = Annotated[float | None, Option(help="Set the threshold for this, such as 0.95.")]
-Labels = Annotated[str | None, Option(help="The masks' coding, as tumor=2,normal=1+3.")]
-Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address. [default: local cores]")]
+NAMES = ", ".join(METHODS)
 
 
-class Split(StrEnum):
+class SplitChoice(StrEnum):
     patient = "patient"
     random = "random"
 
 
-def train(
-    cohort: CohortFile,
-    output: Annotated[Path, Option("--output", "-o", help="The model, an .onnx file.")],
-    method: Annotated[str, Option(help=METHODS)] = "live",
-    steps: Steps = None,
-    bands: Bands = None,
-    sensitivity: Sensitivity = None,
-    superpixels: int = 1000,
-    as_published: AsPublished = False,
-    seed: options.Seed = 0,
-    labels: Labels = None,
+def _cohort_options(
+    labels: Annotated[str | None, Option(help="The masks' coding, as tumor=2,normal=1+3.")] = None,
     span: options.Range = None,
-    scheduler: Scheduler = None,
     wavelengths: options.Wavelengths = None,
     axes: options.Axes = None,
     variable: options.Variable = None,
     line_scan: options.LineScan = False,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler's address. [default: local cores]")
+    ] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def _with_shared_options(command: Command) -> Command:
+    """Declare a flag for each training and cohort option that the command takes as `**shared`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(
+            field.name,
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=field.default,
+            annotation=Annotated[
+                (get_args(field.type) or [field.type])[0],
+                Option("--" + field.name.replace("_", "-"), help=field.metadata["description"]),
+            ],
+        )
+        for field in fields(TrainingOptions)
+        if field.name not in {parameter.name for parameter in own}
+    ]
+    shared += inspect.signature(_cohort_options).parameters.values()
+
+    def run(**given: Any) -> None:
+        range_nm = options.parse_range(given.pop("span"))
+        command(range_nm=range_nm, **given)
+
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return run
+
+
+@_with_shared_options
+def train(
+    cohort: CohortFile,
+    output: Annotated[Path, Option("--output", "-o", help="The model, an .onnx file.")],
+    method: Annotated[str, Option(help=f"One of {NAMES}.")] = DEFAULT_METHOD,
+    **shared: Any,
 ) -> None:
     """Train a model. An interrupted network resumes when the command is run again."""
-    from inference.training import train as training
+    from inference.training.train import train as train_model
 
     options.check_output(output, ".onnx")
     checkpoints = output.with_suffix(".checkpoints")
     with showing_progress() as progress:
-        model = training.train(
-            cohort,
-            method,
-            as_published=as_published,
-            steps=steps,
-            superpixels=superpixels,
-            bands=bands,
-            sensitivity=sensitivity,
-            seed=seed,
-            checkpoints=checkpoints,
-            scheduler=scheduler,
-            progress=progress,
-            labels=labels,
-            range_nm=options.parse_range(span),
-            wavelengths=wavelengths,
-            axes=axes,
-            variable=variable,
-            line_scan=line_scan,
-        )
+        model = train_model(cohort, method, checkpoints=checkpoints, progress=progress, **shared)
     model.save(output)
     with contextlib.suppress(OSError):
         checkpoints.rmdir()
     print(*model.card.notes, f"Wrote {output}: {model}", sep="\n")
 
 
+@_with_shared_options
 def evaluate(
     cohort: CohortFile,
     output: Annotated[Path, Option("--output", "-o", help="A folder for the tables and report.")],
     method: Annotated[
-        list[str] | None, Option(help=f"One or more of {METHODS}. [default: live]")
+        list[str] | None, Option(help=f"One or more of {NAMES}. [default: {DEFAULT_METHOD}]")
     ] = None,
-    split: Annotated[Split, Option(help="random is the optimistic 75/25 split.")] = Split.patient,
+    split: Annotated[
+        SplitChoice, Option(help="random is the optimistic 75/25 split.")
+    ] = SplitChoice.patient,
     folds: Annotated[
         int | None, Option(help="Grouped by patient. [default: one per patient]")
     ] = None,
     for_patient: Annotated[
         bool, Option("--for-patient", help="Also score each model adapted to the patient's normal.")
     ] = False,
-    steps: Steps = None,
-    bands: Bands = None,
-    sensitivity: Sensitivity = None,
-    superpixels: Annotated[str, Option(help="A count, or counts to compare: 250,1000.")] = "1000",
-    as_published: AsPublished = False,
-    seed: options.Seed = 0,
-    labels: Labels = None,
-    span: options.Range = None,
-    scheduler: Scheduler = None,
-    wavelengths: options.Wavelengths = None,
-    axes: options.Axes = None,
-    variable: options.Variable = None,
-    line_scan: options.LineScan = False,
+    superpixels: Annotated[str, Option(help="A count, or counts to compare: 250,1000.")] = str(
+        TrainingOptions.superpixels
+    ),
+    **shared: Any,
 ) -> None:
     """Validate methods on held-out patients, and write tables and a report."""
     from inference.evaluation import validation
@@ -112,30 +113,18 @@ def evaluate(
     from inference.evaluation.results import mean_and_sd
 
     options.check_output(output)
+    counts = options.numbers(superpixels, None, "--superpixels", "250,1000")
     with showing_progress() as progress:
         evaluation = validation.evaluate(
             cohort,
-            [name for given in method or ["live"] for name in given.split(",")],
+            [name for given in method or [DEFAULT_METHOD] for name in given.split(",")],
             output=output,
             split=split.value,
             folds=folds,
             for_patient=for_patient,
-            as_published=as_published,
-            steps=steps,
-            superpixels=[
-                int(n) for n in options.numbers(superpixels, None, "--superpixels", "250,1000")
-            ],
-            bands=bands,
-            sensitivity=sensitivity,
-            seed=seed,
-            scheduler=scheduler,
+            superpixels=[int(count) for count in counts],
             progress=progress,
-            labels=labels,
-            range_nm=options.parse_range(span),
-            wavelengths=wavelengths,
-            axes=axes,
-            variable=variable,
-            line_scan=line_scan,
+            **shared,
         )
     for group, table in evaluation.summary().items():
         rows = [[name, *map(mean_and_sd, metrics.values())] for name, metrics in table.items()]

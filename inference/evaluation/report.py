@@ -14,9 +14,10 @@ from inference.evaluation import figures
 from inference.evaluation.metrics import METRICS
 from inference.evaluation.results import UNDEFINED, Evaluation, mean_and_sd
 from inference.evaluation.scoring import ADAPTED
-from inference.methods.base import TrainingOptions
 from inference.results.tables import to_csv
-from inference.training.train import Survey, draft
+from inference.training.method import Method
+from inference.training.options import TrainingOptions
+from inference.training.steps import Survey, draft
 from inference.training.workers import Workers
 
 TITLES = dict(
@@ -51,7 +52,7 @@ def write_report(
     card = draft(
         cohort,
         surveys,
-        TrainingOptions(method="superpixel-svm", as_published=evaluation.as_published),
+        Method("superpixel-svm", TrainingOptions(as_published=evaluation.as_published)),
     )
     panels = workers.map(
         "Drawing specimens", figures.specimen_panels, [(case, card) for case in cohort.cases]

@@ -8,12 +8,14 @@ import numpy as np
 from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
+from acquisition.progress import Progress
 from inference.cohorts.cohort import Case
 from inference.evaluation.metrics import Tally
-from inference.methods.base import TrainingOptions, TrainingSet
 from inference.models.model import Model
 from inference.models.model_file import ModelCard
-from inference.training.train import finish
+from inference.training.method import Method
+from inference.training.recipe import Run, TrainingSet
+from inference.training.steps import finish
 
 ADAPTED = "+patient"
 THUMBNAIL_WIDTH = 220
@@ -39,13 +41,14 @@ def thumbnail(image: Array) -> Array:
 
 def run_fold(
     name: str,
-    settings: TrainingOptions,
+    method: Method,
     card: ModelCard,
     training: TrainingSet,
     held_out: Sequence[Case],
     for_patient: bool,
+    progress: Progress,
 ) -> list[PatientScore]:
-    model = finish(card, training, settings)
+    model = finish(card, training, method, Run(progress))
     by_patient: dict[str, list[Case]] = {}
     for case in held_out:
         by_patient.setdefault(case.patient, []).append(case)

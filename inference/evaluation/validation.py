@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
 
 from acquisition.arrays.threads import cores
 from acquisition.disk import StrPath
@@ -13,16 +16,11 @@ from inference.cohorts.cohort import Case, Cohort, open_cohort
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import PatientScore, run_fold
 from inference.features.base import Examples
-from inference.methods.base import DEFAULT_METHOD, TrainingOptions
 from inference.models.model_file import ModelCard
-from inference.training.train import (
-    checked_settings,
-    draft,
-    examples_per_case,
-    extract,
-    patient_folds,
-    survey_all,
-)
+from inference.training.catalog import DEFAULT_METHOD
+from inference.training.method import Method, split_options
+from inference.training.options import TrainingOptions
+from inference.training.steps import draft, examples_per_case, extract, patient_folds, survey_all
 from inference.training.workers import Workers
 
 Split = Literal["patient", "random"]
@@ -42,7 +40,7 @@ class Trial:
     """One method on one fold."""
 
     name: str
-    settings: TrainingOptions
+    method: Method
     card: ModelCard
     fold: Fold
 
@@ -55,25 +53,21 @@ def evaluate(
     split: Split = "patient",
     folds: int | None = None,
     for_patient: bool = False,
-    as_published: bool = False,
-    steps: int | None = None,
-    superpixels: int | Sequence[int] = 1000,
-    bands: int | None = None,
-    sensitivity: float | None = None,
-    seed: int = 0,
     scheduler: str | None = None,
     progress: Progress = quietly,
-    **reading: Any,
+    **options: Any,
 ) -> Evaluation:
     """Leave one patient out, or use `folds` folds grouped by patient.
 
     `split="random"` divides every cube's blocks 75/25 instead, which is optimistic. With
-    `output`, the tables and the report are written to that folder. The rest is as for `train`.
+    `output`, the tables and the report are written to that folder. The rest is as for `train`,
+    but `superpixels` may list several counts to compare.
     """
-    shared = {"as_published": as_published, "steps": steps, "bands": bands, "seed": seed}
-    variants = _variants(methods, superpixels, shared | {"sensitivity": sensitivity})
+    training_options, reading = split_options(options)
+    variants = _variants([methods] if isinstance(methods, str) else methods, training_options)
+    shared = next(iter(variants.values())).options
     opened = open_cohort(cohort, **reading)
-    cases, plan = _plan(opened, split, folds, seed)
+    cases, plan = _plan(opened, split, folds, shared.seed)
     with Workers(scheduler, progress) as workers:
         surveys = survey_all(replace(opened, cases=cases), workers)
         shell = replace(opened, cases=[])
@@ -83,13 +77,13 @@ def evaluate(
             draft,
             [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],
         )
-        jobs = [
+        trials = [
             Trial(name, variants[name], card, fold)
             for (name, fold), card in zip(pairs, cards, strict=True)
         ]
         scored = [
             score
-            for batch in ([jobs] if scheduler else _within_memory(jobs))
+            for batch in ([trials] if scheduler else _within_memory(trials))
             for score in _run(batch, cases, for_patient, workers)
         ]
         order = {patient: place for place, patient in enumerate(opened.patients)}
@@ -99,7 +93,7 @@ def evaluate(
             _describe(split, len(plan), len(order)),
             split == "random",
             opened.simulated,
-            as_published,
+            shared.as_published,
         )
         if output is not None:
             from inference.evaluation.report import write_report
@@ -109,49 +103,49 @@ def evaluate(
 
 
 def _run(
-    jobs: list[Trial], cases: list[Case], for_patient: bool, workers: Workers
+    trials: list[Trial], cases: list[Case], for_patient: bool, workers: Workers
 ) -> list[PatientScore]:
-    """Each cube is read once for all of these jobs."""
-    users = [[job for job in jobs if number in job.fold.training] for number in range(len(cases))]
+    """Each cube is read once for all of these trials."""
+    users = [
+        [trial for trial in trials if number in trial.fold.training] for number in range(len(cases))
+    ]
     extracted = workers.map(
         "Extracting features",
         extract,
         [
-            (case, [(job.card, examples_per_case(job.settings, len(cases))) for job in own])
+            (case, [(trial.card, examples_per_case(trial.method, len(cases))) for trial in own])
             for case, own in zip(cases, users, strict=True)
         ],
     )
-    training: dict[Trial, list[tuple[str, Examples]]] = {job: [] for job in jobs}
+    training: dict[Trial, list[tuple[str, Examples]]] = {trial: [] for trial in trials}
     for case, own, found in zip(cases, users, extracted, strict=True):
-        for job, examples in zip(own, found, strict=True):
-            training[job].append((case.patient, examples))
-    calls = [(j.name, j.settings, j.card, training[j], j.fold.held_out, for_patient) for j in jobs]
-    scored = workers.map("Training and scoring folds", run_fold, calls)
+        for trial, examples in zip(own, found, strict=True):
+            training[trial].append((case.patient, examples))
+    calls = [(t.name, t.method, t.card, training[t], t.fold.held_out, for_patient) for t in trials]
+    scored = workers.map_apart("Training and scoring folds", run_fold, calls)
     return [score for fold in scored for score in fold]
 
 
-def _within_memory(jobs: list[Trial]) -> Iterator[list[Trial]]:
+def _within_memory(trials: list[Trial]) -> Iterator[list[Trial]]:
     """In batches: fitted features differ by fold, so all at once would take folds x specimens."""
     batch: list[Trial] = []
     held = 0
-    for job in jobs:
-        batch.append(job)
-        held += len(job.fold.training) * job.card.features.is_fitted
-        if job is jobs[-1] or (held >= MOST_HELD_SPECIMENS and len(batch) % cores() == 0):
+    for trial in trials:
+        batch.append(trial)
+        held += len(trial.fold.training) * trial.card.features.is_fitted
+        if trial is trials[-1] or (held >= MOST_HELD_SPECIMENS and len(batch) % cores() == 0):
             yield batch
             batch, held = [], 0
 
 
-def _variants(
-    methods: str | Sequence[str], superpixels: int | Sequence[int], shared: dict[str, Any]
-) -> dict[str, TrainingOptions]:
-    counts = [superpixels] if isinstance(superpixels, int) else list(superpixels)
-    variants = {}
-    for method in [methods] if isinstance(methods, str) else methods:
-        for count in counts if method == "superpixel-svm" else counts[:1]:
-            is_compared = method == "superpixel-svm" and len(counts) > 1
-            name = f"{method}-{count}" if is_compared else method
-            variants[name] = checked_settings(method=method, superpixels=count, **shared)
+def _variants(names: Sequence[str], options: dict[str, Any]) -> dict[str, Method]:
+    """Each method, once for each count of superpixels if it has any."""
+    counts = np.ravel(options.get("superpixels", TrainingOptions.superpixels)).tolist()
+    variants: dict[str, Method] = {}
+    for name, count in product(names, counts):
+        method = Method.chosen(name, options | {"superpixels": count})
+        is_compared = method.recipe.has_superpixels and len(counts) > 1
+        variants.setdefault(f"{name}-{count}" if is_compared else name, method)
     if not variants:
         raise InputError("Give at least one method and one superpixel count.")
     return variants

@@ -10,11 +10,10 @@ from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from inference.features.base import Classifier, Examples, drawn_examples, majority, score_where
 from inference.features.components import ComponentFeatures
+from inference.measuring import MOST_SUPERPIXELS
 from inference.measuring.superpixels import Segments, slic
 from inference.models.screening import Screening
 from inference.specimen import Measured
-
-MOST_SUPERPIXELS = 100_000
 
 
 class Superpixels(ComponentFeatures):

@@ -2,24 +2,24 @@
 
 import logging
 import tempfile
-import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 
 from acquisition.arrays.lazy import Array
 from acquisition.errors import HypersweepError
-from inference.methods.base import Trained
 from inference.models.runtime import Runtime
+from inference.training.recipe import Trained
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 SCORE_TOLERANCE = 2e-3
 # A tree or a neighbor vote may jump where float32 rounds a row across a boundary.
 MOST_DISAGREEING = 0.002
 # Checked on training tissue, with a margin over the 99.5 % that new tissue should keep.
 LEAST_INT8_AGREEMENT = 0.996
-
-_quantizing = threading.Lock()
 
 
 class ExportError(HypersweepError):
@@ -44,9 +44,10 @@ def check_export(trained: Trained, inputs: Array, rows_per_batch: int) -> None:
 
 
 def quantized(
-    graph: onnx.ModelProto, x: Array, threshold: float, rows_per_batch: int
-) -> tuple[onnx.ModelProto, str]:
+    graph: "ModelProto", x: Array, threshold: float, rows_per_batch: int
+) -> tuple["ModelProto", str]:
     """The graph with 8-bit layers if that keeps its labels, else itself; and a note on which."""
+    import onnx
     from onnxruntime import quantization
 
     rows = x[np.random.default_rng(0).permutation(len(x))[:5000]]
@@ -64,25 +65,22 @@ def quantized(
             return next(self.remaining, None)
 
     layers = [node.name for node in graph.graph.node if node.op_type in ("Conv", "Gemm")]
-    with _quantizing, tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(graph, source)
-        logging.disable(logging.WARNING)  # It advises a preprocessing step that adds nothing here.
-        try:
-            quantization.quantize_static(
-                source,
-                target,
-                Batches(),
-                op_types_to_quantize=["Conv", "Gemm", "Relu"],
-                # The first layers see the faint differences, and the last two make the score.
-                nodes_to_exclude=[*layers[:3], *layers[-2:]],
-                per_channel=True,
-                # 7-bit weights cannot overflow on processors without VNNI.
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-            )
-        finally:
-            logging.disable(logging.NOTSET)
+        logging.root.addFilter(_is_not_advice)
+        quantization.quantize_static(
+            source,
+            target,
+            Batches(),
+            op_types_to_quantize=["Conv", "Gemm", "Relu"],
+            # The first layers see the faint differences, and the last two make the score.
+            nodes_to_exclude=[*layers[:3], *layers[-2:]],
+            per_channel=True,
+            # 7-bit weights cannot overflow on processors without VNNI.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
         small = onnx.load(target)
     labels = [
         Runtime(g.SerializeToString(), rows_per_batch)(check) >= threshold for g in (graph, small)
@@ -91,3 +89,8 @@ def quantized(
     if agreement >= LEAST_INT8_AGREEMENT:
         return small, f"Quantized to int8: {agreement:.2%} of labels equal the float model's."
     return graph, f"Kept in float32: int8 would keep only {agreement:.2%} of labels."
+
+
+def _is_not_advice(record: logging.LogRecord) -> bool:
+    """The quantizer advises a preprocessing step that adds nothing here."""
+    return "pre-process" not in record.getMessage()

@@ -1,48 +1,66 @@
-"""Where cubes and folds are worked on: this machine's cores, or a Dask cluster."""
+"""Where a cohort is worked on: this machine's cores, or a Dask cluster."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import ExitStack
-from typing import Any, Self, TypeVar
-
-from threadpoolctl import threadpool_limits
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from typing import Any, TypeVar
 
 from acquisition.arrays.threads import cores
 from acquisition.errors import InputError
-from acquisition.progress import Progress
+from acquisition.progress import Progress, quietly
+from inference.training.processes import run_apart
 
 R = TypeVar("R")
+Calls = Sequence[tuple[Any, ...]]
+
 CONNECT_TIMEOUT_S = 10
+# Windows cannot interrupt an endless wait.
+WAKE_S = 0.25
 
 
 class Workers(ExitStack):
-    """Threads suffice locally: the kernels, libsvm, onnxruntime and torch all release the GIL."""
+    """Leaving it stops what is still running, and waits for no fit."""
 
     def __init__(self, scheduler: str | None, progress: Progress) -> None:
         super().__init__()
-        self._scheduler, self._progress = scheduler, progress
+        self._progress, self._stopped = progress, threading.Event()
+        self._cluster = self._connect(scheduler) if scheduler else None
+        # An executor's threads would be waited for when the program ends.
+        self._threads = self.enter_context(ThreadPool(cores()))
+        self.callback(self._stopped.set)
 
-    def __enter__(self) -> Self:
-        # The cores are taken by whole tasks; BLAS's own threads would only spin against them.
-        self.enter_context(threadpool_limits(1, "blas"))
-        self._executor = (
-            self._connect(self._scheduler) if self._scheduler else ThreadPoolExecutor(cores())
-        )
-        self.callback(self._executor.shutdown)
-        return self
-
-    def map(self, task: str, work: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> list[R]:
-        """`work(*call)` for each call, in order."""
+    def map(self, task: str, work: Callable[..., R], calls: Calls) -> list[R]:
+        """`work(*call)` for each call, in order. Locally it runs in threads, which suits passes
+        over cubes: they release the GIL, and cubes in memory need no copy.
+        """
         self._progress(task, 0, len(calls))
-        futures = [self._executor.submit(work, *call) for call in calls]
+        submit = self._cluster.submit if self._cluster else self._in_a_thread
+        futures = [submit(work, *call) for call in calls]
+        waiting = set(futures)
         try:
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                self._progress(task, done, len(calls))
+            while waiting:
+                ended, waiting = wait(waiting, WAKE_S, FIRST_COMPLETED)
+                for future in ended:
+                    future.result()
+                self._progress(task, len(calls) - len(waiting), len(calls))
         finally:
-            for future in futures:
+            for future in waiting:
                 future.cancel()
         return [future.result() for future in futures]
+
+    def map_apart(self, task: str, work: Callable[..., R], calls: Calls) -> list[R]:
+        """The same with each call in a process of its own. `work` also takes `progress`."""
+        apart = work if self._cluster else partial(run_apart, work, cancel=self._stopped)
+        return self.map(task, partial(apart, progress=quietly), calls)
+
+    def _in_a_thread(self, work: Callable[..., R], *arguments: Any) -> Future[R]:
+        future: Future[R] = Future()
+        future.set_running_or_notify_cancel()
+        self._threads.apply_async(work, arguments, {}, future.set_result, future.set_exception)
+        return future
 
     def _connect(self, address: str) -> Executor:
         try:
@@ -57,9 +75,11 @@ class Workers(ExitStack):
             self.enter_context(client)
             client.wait_for_workers(1, timeout=CONNECT_TIMEOUT_S)
         except (OSError, ValueError) as error:
+            self.close()
             raise InputError(
                 f"No Dask scheduler with a worker answers at {address} ({error}). "
                 "Start `dask scheduler` and `dask worker`, or leave out `scheduler`."
             ) from None
         executor: Executor = client.get_executor(pure=False)
+        self.callback(executor.shutdown, wait=False)
         return executor

@@ -7,7 +7,8 @@ import pytest
 import hypersweep as hs
 from acquisition.arrays import lazy
 from acquisition.wavelengths import spaced
-from inference.methods import METHODS, classifiers
+from inference.training import classifiers
+from inference.training.catalog import METHODS
 from inference.training.export import ExportError
 from tests.support.helpers import STUDIO, WAVELENGTHS
 from tests.support.studio import LABELS, SPECIMENS, Studio
@@ -227,7 +228,7 @@ def test_an_interrupted_network_resumes_to_the_same_model(
 
 
 def test_without_torch_the_networks_name_the_extra(cases, monkeypatch):
-    monkeypatch.setattr("inference.methods.base.find_spec", lambda name: None)
+    monkeypatch.setattr("inference.training.method.find_spec", lambda name: None)
     with pytest.raises(hs.InputError, match="'train' extra"):
         hs.train(cases)
 

@@ -19,9 +19,9 @@ from inference.features.median_blocks import MedianBlocks, glare_cut
 from inference.features.refinement import refine
 from inference.measuring.regions import find_regions
 from inference.measuring.superpixels import guide_image, slic
-from inference.methods.classifiers import rbf_svm
 from inference.models.decision import Decision
 from inference.specimen import Capture
+from inference.training.classifiers import rbf_svm
 from tests.support.helpers import STUDIO, WAVELENGTHS
 from tests.support.yardsticks import quality
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.arrays.lazy import Array
-from inference.methods.base import TrainingSet
+from inference.training.recipe import TrainingSet
 
 SIDE = 20
 FROM_MIDDLE = np.arange(SIDE) - SIDE // 2

@@ -1,7 +1,6 @@
 """The patient study's CNN: a spectrum folded into a square, then nine layers."""
 
 import math
-import threading
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acquisition.arrays.lazy import Array
-from acquisition.progress import Progress
-from inference.methods.base import Trained, TrainingOptions
-from inference.training.networks import fitting, turns
+from inference.training.networks import fitting
+from inference.training.options import TrainingOptions
+from inference.training.recipe import Run, Trained
 
 FILTERS = (1, 16, 16, 32, 32, 64, 64)
 UNITS = (256, 64, 2)
@@ -57,20 +56,20 @@ class PatchNetwork(nn.Module):
 
 
 def train(
-    x: Array, y: Array, notes: tuple[str, ...], settings: TrainingOptions, progress: Progress
+    x: Array, y: Array, notes: tuple[str, ...], options: TrainingOptions, run: Run
 ) -> Trained:
-    published = settings.as_published
+    published = options.as_published
     mean, spread = x.mean(axis=0), x.std(axis=0) + np.float32(1e-6)
     if published:
         mean, spread = np.zeros_like(mean), np.ones_like(spread)
-    network = fitting.seeded(lambda: PatchNetwork(mean, spread, published), settings.seed)
-    assert isinstance(network, PatchNetwork)
-    with turns.shared():
-        optimizer = (
-            torch.optim.Adagrad(network.parameters(), lr=0.01, initial_accumulator_value=0.1)
-            if published
-            else torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
-        )
+    network = fitting.prepared(
+        lambda: PatchNetwork(mean, spread, published), options.seed, run.threads
+    )
+    optimizer = (
+        torch.optim.Adagrad(network.parameters(), lr=0.01, initial_accumulator_value=0.1)
+        if published
+        else torch.optim.Adam(network.parameters(), lr=1e-3, fused=True)
+    )
     plan = PUBLISHED if published else DEFAULT
     spectra, labels = (fitting.on_device(network, values) for values in (x, y.astype(np.int64)))
     by_class = [np.flatnonzero(y == label) for label in (0, 1)]
@@ -79,12 +78,10 @@ def train(
         rows = np.concatenate([random.choice(own, plan["batch"] // 2) for own in by_class])
         return functional.cross_entropy(network.logits(spectra[rows]), labels[rows])
 
-    steps = settings.steps or plan["steps"]
-    checkpoint = fitting.checkpoint_path(settings, x, y)
-    is_one_of_many_folds = threading.current_thread() is not threading.main_thread()
-    with fitting.one_thread(is_one_of_many_folds):
-        fitting.optimize(
-            network, optimizer, loss, steps, settings.seed, checkpoint, progress, not published
-        )
+    steps = options.steps or plan["steps"]
+    checkpoint = fitting.checkpoint_path(run.checkpoints, options, x, y)
+    fitting.optimize(
+        network, optimizer, loss, steps, options.seed, checkpoint, run.progress, not published
+    )
     graph = fitting.export(network, x[[0, 1, 0]], {0: "rows"})
     return Trained(graph, fitting.predictor(network), (*notes, f"Trained for {steps:,} steps."))

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acquisition.annotations.masks import NOT_ASSESSED, TUMOR
-from acquisition.progress import Progress
-from inference.methods.base import Trained, TrainingOptions, TrainingSet
-from inference.training.networks import fitting, turns
+from inference.training.networks import fitting
 from inference.training.networks.augmentation import Augmenter
+from inference.training.options import TrainingOptions
+from inference.training.recipe import Run, Trained, TrainingSet
 
 STEPS = 5000
 BATCH = 24
@@ -60,12 +60,12 @@ class SpatialNetwork(nn.Module):
         return scores + self.one_class_error * uniformity * (1 - 2 * scores)
 
 
-def train(training: TrainingSet, settings: TrainingOptions, progress: Progress) -> Trained:
+def train(training: TrainingSet, options: TrainingOptions, run: Run) -> Trained:
     channels, augmenter = training[0][1].x.shape[1], Augmenter(training)
-    network = fitting.seeded(
-        lambda: SpatialNetwork(channels - 1, augmenter.one_class_error), settings.seed
+    # The network is too small to gain from more threads.
+    network = fitting.prepared(
+        lambda: SpatialNetwork(channels - 1, augmenter.one_class_error), options.seed, threads=1
     )
-    assert isinstance(network, SpatialNetwork)
 
     def loss(random: np.random.Generator) -> Tensor:
         images, labels = (
@@ -80,12 +80,10 @@ def train(training: TrainingSet, settings: TrainingOptions, progress: Progress) 
         )
         return losses / labelled.sum().clamp(min=1)
 
-    steps = settings.steps or STEPS
-    with turns.shared():
-        optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
+    steps = options.steps or STEPS
+    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
     data = [values for _, examples in training for values in (examples.x, examples.y)]
-    checkpoint = fitting.checkpoint_path(settings, *data)
-    with fitting.one_thread():  # The network is too small to gain from more.
-        fitting.optimize(network, optimizer, loss, steps, settings.seed, checkpoint, progress)
+    checkpoint = fitting.checkpoint_path(run.checkpoints, options, *data)
+    fitting.optimize(network, optimizer, loss, steps, options.seed, checkpoint, run.progress)
     graph = fitting.export(network, np.ones((1, channels, 9, 11), "f4"), {2: "rows", 3: "cols"})
     return Trained(graph, fitting.predictor(network), (f"Trained for {steps:,} steps.",))

@@ -6,16 +6,16 @@ stock converters give a label and a probability that can disagree, and a slow RB
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
-import onnx.parser
 from numpy.typing import ArrayLike, DTypeLike
 
 from acquisition.arrays.lazy import Array
-from acquisition.progress import Progress
-from inference.methods.base import Trained, TrainingSet, pooled
+from inference.training.recipe import Run, Trained, TrainingSet, pooled
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 NEAREST_DISTANCE = 1e-12
 MERGED_CELL = 0.1
@@ -23,12 +23,12 @@ MERGED_CELL = 0.1
 
 def on_rows(
     fit: Callable[[Array, Array], Trained], most: int, seed: int
-) -> Callable[[TrainingSet, Progress], Trained]:
-    def fit_pooled(training: TrainingSet, progress: Progress) -> Trained:
+) -> Callable[[TrainingSet, Run], Trained]:
+    def fit_pooled(training: TrainingSet, run: Run) -> Trained:
         x, y, notes = pooled(training, most, seed)
-        progress("Fitting", 0, 1)
+        run.progress("Fitting", 0, 1)
         trained = fit(x.astype(np.float64), y)
-        progress("Fitting", 1, 1)
+        run.progress("Fitting", 1, 1)
         return replace(trained, notes=notes)
 
     return fit_pooled
@@ -223,7 +223,9 @@ def _linear(model: Any, x: Array, y: Array, temperature: float = 1) -> Trained:
 
 def _graph(
     width: int, body: str, real: DTypeLike = np.float32, **constants: ArrayLike
-) -> onnx.ModelProto:
+) -> "ModelProto":
+    import onnx
+
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
         classifier (float[rows, {width}] features) => (float[rows] score) {{ {body} }}"""
