@@ -18,7 +18,7 @@ from tests.support.studio import GRIDS, Studio
 TOKEN = "benchmark"
 DISCARDING = """
 from fastapi import FastAPI, Request
-from server.run import listen, make_server
+from server.http.listening import listen, make_server
 
 app = FastAPI()
 

@@ -18,7 +18,12 @@ from acquisition.disk import StrPath
 from acquisition.errors import InputError
 from acquisition.files import read_cube
 from hypersweep.connection import Connection, CubeSource, ServiceError
-from server import schemas
+from server.schemas.base import Point
+from server.schemas.captures import LARGEST_PAGE, Capture, CapturePage, Labels, Spectrum
+from server.schemas.jobs import Provisional, Sweep
+from server.schemas.models import ModelEntry
+from server.schemas.results import RunLengths, StoredResult, StreamStatus, Summary
+from server.schemas.rig import Preview, RigStatus
 from server.settings import TOKEN_VARIABLE
 
 
@@ -46,64 +51,64 @@ class Client:
         normal: CubeSource | None = None,
         normal_mask: StrPath | None = None,
         **fields: Any,
-    ) -> "Classified":
+    ) -> "RemoteResult":
         """`fields` takes `model_id`, `wavelengths`, `axes`, `variable` and `line_scan`."""
         cubes = {"cube": cube, "white": white, "dark": dark, "normal": normal}
-        return self._http.upload(Classified, "classify", cubes, fields, normal_mask=normal_mask)
+        return self._http.upload(RemoteResult, "classify", cubes, fields, normal_mask=normal_mask)
 
-    def rig(self) -> schemas.RigStatus:
-        return self._http.call(schemas.RigStatus, "GET", "rig")
+    def rig(self) -> RigStatus:
+        return self._http.call(RigStatus, "GET", "rig")
 
-    def preview(self, nm: float, exposure_ms: float | None = None) -> schemas.Preview:
+    def preview(self, nm: float, exposure_ms: float | None = None) -> Preview:
         return self._http.call(
-            schemas.Preview, "POST", "rig", "preview", json={"nm": nm, "exposure_ms": exposure_ms}
+            Preview, "POST", "rig", "preview", json={"nm": nm, "exposure_ms": exposure_ms}
         )
 
     def start_sweep(
         self, role: Role = "raw", *, idempotency_key: str | None = None, **request: Any
-    ) -> schemas.Sweep:
+    ) -> Sweep:
         """`request` takes the fields of `POST /v1/sweeps`, such as `subject` and `step_nm`."""
         headers = {"Idempotency-Key": idempotency_key or secrets.token_hex(16)}
         return self._http.call(
-            schemas.Sweep, "POST", "sweeps", json={"role": role, **request}, headers=headers
+            Sweep, "POST", "sweeps", json={"role": role, **request}, headers=headers
         )
 
-    def sweep(self, role: Role = "raw", **request: Any) -> schemas.Sweep:
+    def sweep(self, role: Role = "raw", **request: Any) -> Sweep:
         """Start a sweep and wait for it. Raises unless it completes."""
         ended = self.get_sweep(self.start_sweep(role, **request).id, wait=True)
         if ended.state != "completed":
             raise ServiceError(f"The sweep {ended.state}: {ended.reason}")
         return ended
 
-    def get_sweep(self, sweep_id: str, wait: bool = False) -> schemas.Sweep:
-        return self._http.call(schemas.Sweep, "GET", "sweeps", sweep_id, params={"wait": wait})
+    def get_sweep(self, sweep_id: str, wait: bool = False) -> Sweep:
+        return self._http.call(Sweep, "GET", "sweeps", sweep_id, params={"wait": wait})
 
-    def cancel(self, sweep_id: str) -> schemas.Sweep:
-        return self._http.call(schemas.Sweep, "DELETE", "sweeps", sweep_id)
+    def cancel(self, sweep_id: str) -> Sweep:
+        return self._http.call(Sweep, "DELETE", "sweeps", sweep_id)
 
-    def events(self, sweep_id: str) -> Iterator[schemas.Sweep | schemas.Provisional]:
+    def events(self, sweep_id: str) -> Iterator[Sweep | Provisional]:
         """Progress and provisional masks, until the sweep ends."""
         with self._http.open("GET", ["sweeps", sweep_id, "events"]) as response:
-            kind: type[schemas.Sweep | schemas.Provisional] = schemas.Sweep
+            kind: type[Sweep | Provisional] = Sweep
             for line in response.iter_lines():
                 if line.startswith("event:"):
-                    kind = schemas.Provisional if line.endswith("provisional") else schemas.Sweep
+                    kind = Provisional if line.endswith("provisional") else Sweep
                 elif line.startswith("data:"):
                     yield kind.model_validate_json(line.removeprefix("data:"))
 
-    def captures(self, role: Role | None = None) -> Iterator[schemas.Capture]:
+    def captures(self, role: Role | None = None) -> Iterator[Capture]:
         """Newest first, over every page."""
-        params = {"limit": schemas.LARGEST_PAGE, **({"role": role} if role else {})}
-        page = self._http.call(schemas.CapturePage, "GET", "captures", params=params)
+        params = {"limit": LARGEST_PAGE, **({"role": role} if role else {})}
+        page = self._http.call(CapturePage, "GET", "captures", params=params)
         yield from page.captures
         while page.next:
             page = self._http.call(
-                schemas.CapturePage, "GET", "captures", params={**params, "before": page.next}
+                CapturePage, "GET", "captures", params={**params, "before": page.next}
             )
             yield from page.captures
 
-    def capture(self, capture_id: str) -> schemas.Capture:
-        return self._http.call(schemas.Capture, "GET", "captures", capture_id)
+    def capture(self, capture_id: str) -> Capture:
+        return self._http.call(Capture, "GET", "captures", capture_id)
 
     def import_capture(
         self,
@@ -111,9 +116,9 @@ class Client:
         white: CubeSource | None = None,
         dark: CubeSource | None = None,
         **fields: Any,
-    ) -> schemas.Capture:
+    ) -> Capture:
         return self._http.upload(
-            schemas.Capture, "captures", {"cube": cube, "white": white, "dark": dark}, fields
+            Capture, "captures", {"cube": cube, "white": white, "dark": dark}, fields
         )
 
     def delete_capture(self, capture_id: str) -> None:
@@ -130,57 +135,55 @@ class Client:
         )
         return read_cube(path)
 
-    def spectrum(self, capture_id: str, points: Sequence[schemas.Point]) -> schemas.Spectrum:
+    def spectrum(self, capture_id: str, points: Sequence[Point]) -> Spectrum:
         return self._http.call(
-            schemas.Spectrum, "POST", "captures", capture_id, "spectrum", json={"points": points}
+            Spectrum, "POST", "captures", capture_id, "spectrum", json={"points": points}
         )
 
-    def reclassify(self, capture_id: str, **request: Any) -> schemas.StoredResult:
+    def reclassify(self, capture_id: str, **request: Any) -> StoredResult:
         """`request` takes `model_id` and `normal`."""
         return self._http.call(
-            schemas.StoredResult, "POST", "captures", capture_id, "results", json=request
+            StoredResult, "POST", "captures", capture_id, "results", json=request
         )
 
-    def result(self, result_id: str) -> schemas.StoredResult:
-        return self._http.call(schemas.StoredResult, "GET", "results", result_id)
+    def result(self, result_id: str) -> StoredResult:
+        return self._http.call(StoredResult, "GET", "results", result_id)
 
     def mask(self, result_id: str) -> Array:
         return _decoded(
             self._http.call(
-                schemas.RunLengths, "GET", "results", result_id, "mask", params={"format": "rle"}
+                RunLengths, "GET", "results", result_id, "mask", params={"format": "rle"}
             )
         )
 
-    def labels(self, capture_id: str) -> schemas.Labels:
-        return self._http.call(schemas.Labels, "GET", "captures", capture_id, "labels")
+    def labels(self, capture_id: str) -> Labels:
+        return self._http.call(Labels, "GET", "captures", capture_id, "labels")
 
-    def set_labels(self, capture_id: str, outlines: Sequence[Mapping[str, Any]]) -> schemas.Labels:
+    def set_labels(self, capture_id: str, outlines: Sequence[Mapping[str, Any]]) -> Labels:
         """Each outline is {"label": "tumor" or "normal", "points": [(x, y), ...]}."""
         return self._http.call(
-            schemas.Labels, "PUT", "captures", capture_id, "labels", json={"outlines": outlines}
+            Labels, "PUT", "captures", capture_id, "labels", json={"outlines": outlines}
         )
 
     def download_cohort(self, path: StrPath) -> None:
         """A zip of the labelled captures, with cohort.csv."""
         self._http.download(path, "cohort")
 
-    def models(self) -> list[schemas.ModelEntry]:
-        return self._http.call(list[schemas.ModelEntry], "GET", "models")
+    def models(self) -> list[ModelEntry]:
+        return self._http.call(list[ModelEntry], "GET", "models")
 
-    def upload_model(self, path: StrPath) -> schemas.ModelEntry:
-        return self._http.upload(schemas.ModelEntry, "models", {}, {}, model=path)
+    def upload_model(self, path: StrPath) -> ModelEntry:
+        return self._http.upload(ModelEntry, "models", {}, {}, model=path)
 
-    def choose_model(self, model_id: str) -> schemas.ModelEntry:
-        return self._http.call(schemas.ModelEntry, "PUT", "models", "active", json={"id": model_id})
+    def choose_model(self, model_id: str) -> ModelEntry:
+        return self._http.call(ModelEntry, "PUT", "models", "active", json={"id": model_id})
 
     @contextmanager
     def stream(
         self, white: CubeSource | None = None, dark: CubeSource | None = None, **fields: Any
     ) -> Iterator["RemoteStream"]:
         """Like `Model.stream`, on the service."""
-        opened = self._http.upload(
-            schemas.StreamStatus, "streams", {"white": white, "dark": dark}, fields
-        )
+        opened = self._http.upload(StreamStatus, "streams", {"white": white, "dark": dark}, fields)
         try:
             yield RemoteStream(self._http, opened.id)
         finally:
@@ -196,10 +199,10 @@ class Client:
         self.close()
 
 
-class Classified(schemas.Summary):
+class RemoteResult(Summary):
     """A summary, and the mask: 0 normal, 1 tumor, 2 not assessed."""
 
-    run_lengths: schemas.RunLengths = Field(validation_alias="mask", repr=False)
+    run_lengths: RunLengths = Field(validation_alias="mask", repr=False)
 
     @property
     def mask(self) -> Array:
@@ -213,7 +216,7 @@ class RemoteStream:
     def push(self, nm: float, frame: ArrayLike) -> None:
         np.save(content := io.BytesIO(), np.asarray(frame))
         self._http.call(
-            schemas.StreamStatus,
+            StreamStatus,
             "PUT",
             "streams",
             self._id,
@@ -222,14 +225,14 @@ class RemoteStream:
             content=content.getvalue(),
         )
 
-    def peek(self) -> Classified:
+    def peek(self) -> RemoteResult:
         return self._http.call(
-            Classified, "GET", "streams", self._id, "result", params={"provisional": True}
+            RemoteResult, "GET", "streams", self._id, "result", params={"provisional": True}
         )
 
-    def finish(self) -> Classified:
-        return self._http.call(Classified, "GET", "streams", self._id, "result")
+    def finish(self) -> RemoteResult:
+        return self._http.call(RemoteResult, "GET", "streams", self._id, "result")
 
 
-def _decoded(runs: schemas.RunLengths) -> Array:
+def _decoded(runs: RunLengths) -> Array:
     return np.repeat(np.array(runs.values, np.uint8), runs.lengths).reshape(runs.shape)

@@ -24,9 +24,9 @@ from inference.results import pictures
 from inference.results.folder import FILES, write_result
 from inference.training.train import train
 from server.app import create_app
-from server.archive import Archive
-from server.run import listen, make_server
+from server.http.listening import listen, make_server
 from server.settings import Settings, service_token
+from server.workspace.archive import Archive
 from simulators import captures
 from simulators.cohorts import PRESETS
 from simulators.instrument import Instrument

@@ -14,13 +14,13 @@ from fastapi_offline import FastAPIOffline
 
 from acquisition.rig.rig import Rig
 from inference.models.model import Model
-from server import monitoring
-from server.guards import Guards
 from server.housekeeping import keep_house
-from server.problems import DOCUMENTED, handle_errors
-from server.routes import captures, classify, labels, models, results, rig, streams, sweeps
+from server.http import monitoring
+from server.http.guards import Guards
+from server.http.problems import DOCUMENTED, handle_errors
+from server.routes import captures, classify, health, labels, models, results, rig, streams, sweeps
+from server.service import Service
 from server.settings import Settings
-from server.state import Service
 
 CONSOLE = Path(__file__).with_name("console")
 DESCRIPTION = "Hyperspectral capture and tumor masks. For research only; not a medical device."
@@ -49,7 +49,8 @@ def create_app(
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.service, app.state.metrics = service, monitoring.registry_for(service)
+    app.state.service = service
+    app.state.metrics = monitoring.registry_for(service.sweeps, service.in_progress)
     handle_errors(app)
     app.add_middleware(Guards, settings=settings)
     app.add_middleware(monitoring.Timing, registry=app.state.metrics)
@@ -58,8 +59,8 @@ def create_app(
     bearer = [Depends(HTTPBearer(auto_error=False))]
     for module in (classify, sweeps, rig, captures, results, labels, models, streams):
         app.include_router(module.router, prefix="/v1", dependencies=bearer, responses=DOCUMENTED)
-    app.include_router(monitoring.guarded_router, dependencies=bearer, responses=DOCUMENTED)
-    app.include_router(monitoring.router)
+    app.include_router(health.guarded_router, dependencies=bearer, responses=DOCUMENTED)
+    app.include_router(health.router)
     app.mount("/console", StaticFiles(directory=CONSOLE))
 
     @app.get("/", include_in_schema=False)

@@ -6,7 +6,7 @@ import gc
 import platform
 import time
 
-from server.state import Service
+from server.service import Service
 
 EVERY_S = 20.0
 

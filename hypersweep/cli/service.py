@@ -36,7 +36,7 @@ def serve(
     from acquisition.rig.rig import open_rig
     from inference.models.model import load_model
     from server.app import create_app
-    from server.run import listen, make_server
+    from server.http.listening import listen, make_server
     from server.settings import LOOPBACK_HOSTS, Settings, service_token
 
     if host not in LOOPBACK_HOSTS and not (tls_cert or behind_proxy):

@@ -15,24 +15,22 @@ from acquisition.sweeps.request import MOST_ID_CHARACTERS
 from inference.calibration.formula import calibrate
 from inference.results import pictures
 from inference.results.tables import to_csv
-from server import encoding
-from server.schemas import (
+from server.http.downloads import Download
+from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.http.responses import DOWNLOAD, PICTURE, marks, picture_response, produces
+from server.routes.dependencies import Admitted, Scratch, Shared
+from server.schemas.captures import (
     LARGEST_PAGE,
     Capture,
     CapturePage,
-    Classification,
     CubeFormat,
     Spectrum,
     SpectrumRequest,
-    StoredResult,
 )
-from server.state import Admitted, Scratch, Shared
-from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.schemas.results import Classification, StoredResult
 
 router = APIRouter(tags=["captures"])
 
-DOWNLOAD = encoding.produces("application/octet-stream")
-PICTURE = encoding.produces("image/png")
 IMPORT_FIELDS = OPENING_FIELDS | {"subject": "The subject's ID", "specimen": "The specimen's ID"}
 
 
@@ -81,7 +79,7 @@ def get_capture(service: Shared, capture_id: str) -> Capture:
 def delete_capture(service: Shared, capture_id: str) -> None:
     """Remove it with its results, labels and sweep. A reference that is in use is kept."""
     service.archive.delete(capture_id)
-    service.jobs.forget(capture_id)
+    service.sweeps.forget(capture_id)
     service.archive.labelling.remove(capture_id)
 
 
@@ -115,12 +113,12 @@ async def export_cube(
         if calibrated and cube.info.kind == "raw":
             cube = calibrate(cube, lazy=True)
         if wanted == "npz":
-            return encoding.Download(partial(stream_npz, cube), name, cube.simulated)
+            return Download(partial(stream_npz, cube), name, cube.simulated)
         write_cube(cube, path := Path(scratch, "SIMULATED-" * cube.simulated + name))
         return FileResponse(
             path,
             200,
-            encoding.marks(cube.simulated),
+            marks(cube.simulated),
             "application/octet-stream",
             filename=path.name,
         )
@@ -141,9 +139,9 @@ async def capture_image(
     def respond() -> Response:
         cube = service.archive.cube(capture_id)
         if nm is None:
-            return encoding.picture_response(pictures.color(cube), cube.simulated)
+            return picture_response(pictures.color(cube), cube.simulated)
         band = np.atleast_1d(np.abs(cube.wavelengths - nm).argmin())
-        return encoding.picture_response(
+        return picture_response(
             pictures.gray(pictures.reflectance_of(cube, band, None, None))[0], cube.simulated
         )
 
@@ -153,7 +151,7 @@ async def capture_image(
 @router.post(
     "/captures/{capture_id}/spectrum",
     response_model=Spectrum,
-    responses=encoding.produces("text/csv"),
+    responses=produces("text/csv"),
 )
 async def capture_spectrum(
     service: Admitted, capture_id: str, where: SpectrumRequest, request: Request
@@ -169,4 +167,4 @@ async def capture_spectrum(
         {"wavelength_nm": nm, "mean": mean, "sd": sd, "blocks": spectrum.blocks, "note": note}
         for nm, mean, sd in zip(spectrum.wavelengths, spectrum.mean, spectrum.sd, strict=True)
     ]
-    return Response(to_csv(rows), headers=encoding.marks(spectrum.simulated), media_type="text/csv")
+    return Response(to_csv(rows), headers=marks(spectrum.simulated), media_type="text/csv")

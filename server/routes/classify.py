@@ -1,10 +1,10 @@
 from fastapi import APIRouter, Request, Response
 
 from inference.models.adaptation import adapted
-from server import encoding
-from server.schemas import Classified
-from server.state import Admitted, Scratch
-from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.http.masks import MASK_RESPONSES, WantedFormat, result_response
+from server.routes.dependencies import Admitted, Scratch
+from server.schemas.results import Classified
 
 router = APIRouter(tags=["classify"])
 
@@ -18,11 +18,11 @@ TEXTS = OPENING_FIELDS | {"model_id": "By default the active model"}
 @router.post(
     "/classify",
     response_model=Classified,
-    responses=encoding.MASK_RESPONSES,
+    responses=MASK_RESPONSES,
     openapi_extra=form_schema(FILES, TEXTS, ["cube"]),
 )
 async def classify(
-    service: Admitted, scratch: Scratch, request: Request, wanted: encoding.WantedFormat
+    service: Admitted, scratch: Scratch, request: Request, wanted: WantedFormat
 ) -> Response:
     """Classify an uploaded cube, and keep nothing. `Accept: image/png` gives the mask alone."""
     upload = await service.spool.receive(request, scratch, FILES, TEXTS)
@@ -32,6 +32,6 @@ async def classify(
         paths = upload.paths()
         model = adapted(model, upload.path("normal"), upload.path("normal_mask"), paths, opening)
         result = model.classify(*opening.open(*paths), line_scan=opening.line_scan)
-        return encoding.result_response(result, wanted)
+        return result_response(result, wanted)
 
     return await service.work(respond)

@@ -1,14 +1,15 @@
 import zipfile
 from typing import IO
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Response
 
 from acquisition.files import source_files
 from inference.results.tables import to_csv
-from server import encoding
-from server.routes.captures import DOWNLOAD
-from server.schemas import Labels
-from server.state import Admitted, Shared
+from server.errors import ConflictError
+from server.http.downloads import Download
+from server.http.responses import DOWNLOAD
+from server.routes.dependencies import Admitted, Shared
+from server.schemas.captures import Labels
 
 router = APIRouter(tags=["labels"])
 
@@ -32,7 +33,7 @@ def export_cohort(service: Admitted) -> Response:
     """A zip of every labelled capture, its references and labels, and cohort.csv for `train`."""
     rows, data = service.archive.labelling.cohort(), service.archive.data
     if not rows:
-        raise HTTPException(409, "No capture has labels yet. Draw and save some first.")
+        raise ConflictError("No capture has labels yet. Draw and save some first.")
 
     def write(file: IO[bytes]) -> None:
         names = {row[column] for row in rows for column in ("cube", "white", "dark")} - {""}
@@ -42,4 +43,4 @@ def export_cohort(service: Admitted) -> Response:
             for path in paths + [data / row["mask"] for row in rows]:
                 archive.write(path, path.relative_to(data))
 
-    return encoding.Download(write, "cohort.zip", any(row["note"] for row in rows))
+    return Download(write, "cohort.zip", any(row["note"] for row in rows))

@@ -2,9 +2,9 @@ from fastapi import APIRouter, Request
 
 from acquisition.disk import naming
 from inference.models.model import load_model
-from server.schemas import ModelChoice, ModelEntry
-from server.state import Admitted, Scratch, Shared
-from server.uploads import form_schema
+from server.http.forms import form_schema
+from server.routes.dependencies import Admitted, Scratch, Shared
+from server.schemas.models import ModelChoice, ModelEntry
 
 router = APIRouter(tags=["models"])
 

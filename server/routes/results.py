@@ -6,9 +6,10 @@ from fastapi import APIRouter, Response
 from PIL import Image
 
 from inference.results import pictures
-from server import encoding
-from server.schemas import StoredResult
-from server.state import Admitted, Shared
+from server.http.masks import MASK_RESPONSES, WantedFormat, mask_response
+from server.http.responses import marks, picture_response, produces
+from server.routes.dependencies import Admitted, Shared
+from server.schemas.results import StoredResult
 
 router = APIRouter(tags=["results"])
 
@@ -19,14 +20,14 @@ def get_result(service: Shared, result_id: str) -> StoredResult:
     return service.archive.result(result_id)
 
 
-@router.get("/results/{result_id}/mask", response_class=Response, responses=encoding.MASK_RESPONSES)
-async def result_mask(service: Admitted, result_id: str, wanted: encoding.WantedFormat) -> Response:
+@router.get("/results/{result_id}/mask", response_class=Response, responses=MASK_RESPONSES)
+async def result_mask(service: Admitted, result_id: str, wanted: WantedFormat) -> Response:
     """0 normal, 1 tumor, 2 not assessed. A paletted PNG unless another format is asked for."""
 
     def respond() -> Response:
         with Image.open(service.archive.result_folder(result_id) / "mask.png") as image:
             mask = np.asarray(image)
-        return encoding.mask_response(mask, wanted, service.archive.result(result_id).simulated)
+        return mask_response(mask, wanted, service.archive.result(result_id).simulated)
 
     return await service.work(respond)
 
@@ -34,7 +35,7 @@ async def result_mask(service: Admitted, result_id: str, wanted: encoding.Wanted
 @router.get(
     "/results/{result_id}/{name}",
     response_class=Response,
-    responses=encoding.produces("image/png", "image/tiff"),
+    responses=produces("image/png", "image/tiff"),
 )
 async def result_image(
     service: Admitted,
@@ -49,10 +50,8 @@ async def result_image(
             picture = pictures.score_picture(
                 tifffile.imread(folder / "score.tif"), result.threshold
             )
-            return encoding.picture_response(picture, result.simulated)
+            return picture_response(picture, result.simulated)
         media_type = "image/tiff" if name == "score.tif" else "image/png"
-        return Response(
-            (folder / name).read_bytes(), 200, encoding.marks(result.simulated), media_type
-        )
+        return Response((folder / name).read_bytes(), 200, marks(result.simulated), media_type)
 
     return await service.work(respond)

@@ -4,9 +4,10 @@ from fastapi import APIRouter
 
 from acquisition.cube import Role
 from acquisition.sweeps.matching import age
-from server.schemas import Preview, PreviewRequest, Reference, RigStatus, ServiceInfo
-from server.state import Admitted, Shared
-from server.views import describe_frame
+from server.http.views import describe_frame
+from server.routes.dependencies import Admitted, Shared
+from server.schemas.rig import Preview, PreviewRequest, Reference, RigStatus
+from server.schemas.service import ServiceInfo
 
 router = APIRouter(tags=["rig"])
 
@@ -24,7 +25,7 @@ async def service_info(service: Shared) -> ServiceInfo:
 @router.get("/rig")
 def rig_status(service: Shared) -> RigStatus:
     """The devices, the references, and the running sweep if there is one."""
-    rig, running = service.jobs.rig, service.jobs.running
+    rig, running = service.sweeps.rig, service.sweeps.running
     devices = rig.devices
     return RigStatus(
         simulated=rig.simulated,
@@ -42,7 +43,7 @@ def rig_status(service: Shared) -> RigStatus:
 @router.get("/references")
 def references(service: Shared) -> dict[Role, Reference]:
     """The newest white and dark. Take new ones as sweeps with the role `white`, then `dark`."""
-    rig = service.jobs.rig
+    rig = service.sweeps.rig
     white, dark = rig.store.newest("white"), rig.store.newest("dark")
     # A new white brings new exposures, which an older dark does not match.
     outdated = dark if white and dark and dark.info.exposure_ms != white.info.exposure_ms else None
@@ -61,8 +62,8 @@ def references(service: Shared) -> dict[Role, Reference]:
 @router.post("/rig/preview")
 def preview(service: Admitted, wanted: PreviewRequest) -> Preview:
     """Take one frame without storing it. The shutter closes two seconds after the last."""
-    pixels, exposure_ms = service.jobs.preview(wanted.nm, wanted.exposure_ms)
-    rig = service.jobs.rig
+    pixels, exposure_ms = service.sweeps.preview(wanted.nm, wanted.exposure_ms)
+    rig = service.sweeps.rig
     return describe_frame(
         pixels, wanted.nm, exposure_ms, rig.devices.camera.profile.saturation, rig.simulated
     )

@@ -8,11 +8,12 @@ from fastapi import APIRouter, Path, Request, Response
 
 from acquisition.disk import storage_errors
 from acquisition.files import read_cube
-from server import encoding
-from server.problems import not_found, too_busy
-from server.schemas import Classified, StreamStatus
-from server.state import Admitted, OpenStream, Scratch, Service, Shared
-from server.uploads import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.errors import not_found, too_busy
+from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
+from server.http.masks import MASK_RESPONSES, WantedFormat, result_response
+from server.routes.dependencies import Admitted, Scratch, Shared
+from server.schemas.results import Classified, StreamStatus
+from server.service import OpenStream, Service
 
 router = APIRouter(tags=["streams"])
 
@@ -70,16 +71,14 @@ async def push_frame(
     return await get_stream(service, stream_id)
 
 
-@router.get(
-    "/streams/{stream_id}/result", response_model=Classified, responses=encoding.MASK_RESPONSES
-)
+@router.get("/streams/{stream_id}/result", response_model=Classified, responses=MASK_RESPONSES)
 async def stream_result(
-    service: Admitted, stream_id: str, wanted: encoding.WantedFormat, provisional: bool = False
+    service: Admitted, stream_id: str, wanted: WantedFormat, provisional: bool = False
 ) -> Response:
     """The result once every frame is in. With `provisional`, an estimate until then."""
     stream = _find(service, stream_id).stream
     conclude = stream.peek if provisional and len(stream.missing) else stream.finish
-    return await service.work(lambda: encoding.result_response(conclude(), wanted))
+    return await service.work(lambda: result_response(conclude(), wanted))
 
 
 @router.delete("/streams/{stream_id}", status_code=204)

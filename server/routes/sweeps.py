@@ -3,15 +3,19 @@ from contextlib import suppress
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Header, HTTPException, Query, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from acquisition.errors import InputError
-from server import encoding
-from server.jobs import Job
+from server.errors import ConflictError
+from server.http.masks import MASK_RESPONSES, WantedFormat, mask_response
+from server.http.responses import DOWNLOAD, produces
+from server.jobs.sweeps import SweepJob
 from server.routes import captures, results
-from server.schemas import CubeFormat, NewSweep, Sweep
-from server.state import Admitted, Scratch, Service, Shared, Viewer
+from server.routes.dependencies import Admitted, Scratch, Shared, Viewer
+from server.schemas.captures import CubeFormat
+from server.schemas.jobs import NewSweep, Sweep
+from server.service import Service
 
 router = APIRouter(tags=["sweeps"])
 
@@ -31,7 +35,9 @@ async def start_sweep(
     wait: Wait = False,
 ) -> Sweep:
     """Start a sweep. A retry with the same Idempotency-Key gives the same sweep."""
-    job = await anyio.to_thread.run_sync(service.jobs.start, request or NewSweep(), idempotency_key)
+    job = await anyio.to_thread.run_sync(
+        service.sweeps.start, request or NewSweep(), idempotency_key
+    )
     response.headers["Location"] = f"/v1/sweeps/{job.status.id}"
     return await _status(job, wait)
 
@@ -41,32 +47,32 @@ async def list_sweeps(
     service: Shared, limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> list[Sweep]:
     """Newest first."""
-    return service.jobs.newest_first()[:limit]
+    return service.sweeps.newest_first()[:limit]
 
 
 @router.get("/sweeps/{sweep_id}")
 async def get_sweep(service: Viewer, sweep_id: str, wait: Wait = False) -> Sweep:
     """Its state, progress, verdict and result."""
-    return await _status(service.jobs.get(sweep_id), wait)
+    return await _status(service.sweeps.get(sweep_id), wait)
 
 
 @router.delete("/sweeps/{sweep_id}")
 async def cancel_sweep(service: Shared, sweep_id: str) -> Sweep:
     """Cancel it, and answer when the rig is free. The frames so far are kept."""
-    job = service.jobs.get(sweep_id)
+    job = service.sweeps.get(sweep_id)
     job.cancel.set()
     return await _status(job, wait=True)
 
 
-@router.get("/sweeps/{sweep_id}/mask", response_class=Response, responses=encoding.MASK_RESPONSES)
+@router.get("/sweeps/{sweep_id}/mask", response_class=Response, responses=MASK_RESPONSES)
 async def sweep_mask(
     service: Admitted,
     sweep_id: str,
-    wanted: encoding.WantedFormat,
+    wanted: WantedFormat,
     provisional: Annotated[bool, Query(description="Accept a provisional mask")] = False,
 ) -> Response:
     """The final mask, or on request the provisional one of a running sweep."""
-    job = service.jobs.get(sweep_id)
+    job = service.sweeps.get(sweep_id)
     stream, status = job.stream, job.status
     if status.result:
         return await results.result_mask(service, status.result.id, wanted)
@@ -74,15 +80,15 @@ async def sweep_mask(
         with suppress(InputError):  # Too few bands so far.
             early = await service.work(stream.peek)
             return await service.work(
-                lambda: encoding.mask_response(early.mask, wanted, early.simulated, True)
+                lambda: mask_response(early.mask, wanted, early.simulated, True)
             )
     cause = status.reason or (
         "Wait for it." if status.state == "running" else "It was not classified."
     )
-    raise HTTPException(409, f"The sweep is {status.state} and has no mask. {cause}")
+    raise ConflictError(f"The sweep is {status.state} and has no mask. {cause}")
 
 
-@router.get("/sweeps/{sweep_id}/cube", response_class=Response, responses=captures.DOWNLOAD)
+@router.get("/sweeps/{sweep_id}/cube", response_class=Response, responses=DOWNLOAD)
 async def sweep_cube(
     service: Admitted,
     scratch: Scratch,
@@ -91,33 +97,33 @@ async def sweep_cube(
     calibrated: bool = True,
 ) -> Response:
     """Its cube, as reflectance unless `calibrated` is false."""
-    status = service.jobs.get(sweep_id).status
+    status = service.sweeps.get(sweep_id).status
     if status.capture_id is None:
-        raise HTTPException(409, f"The sweep is {status.state} and has no frames.")
+        raise ConflictError(f"The sweep is {status.state} and has no frames.")
     return await captures.export_cube(service, scratch, status.capture_id, wanted, calibrated)
 
 
 @router.get(
     "/sweeps/{sweep_id}/events",
     response_class=Response,
-    responses=encoding.produces("text/event-stream"),
+    responses=produces("text/event-stream"),
 )
 async def sweep_events(service: Viewer, sweep_id: str) -> Response:
     """Server-sent events: `progress` and a last `end` hold the sweep; `provisional` holds
     `bands`, `nm`, and `frame`, `mask` and `layer` as base64 PNG. A slow viewer skips events.
     """
     return StreamingResponse(
-        _events(service, service.jobs.get(sweep_id)), media_type="text/event-stream"
+        _events(service, service.sweeps.get(sweep_id)), media_type="text/event-stream"
     )
 
 
-async def _status(job: Job, wait: bool) -> Sweep:
+async def _status(job: SweepJob, wait: bool) -> Sweep:
     while wait and job.status.state == "running":
         await anyio.sleep(POLL_S)
     return job.status
 
 
-async def _events(service: Service, job: Job) -> AsyncIterator[str]:
+async def _events(service: Service, job: SweepJob) -> AsyncIterator[str]:
     sent_status, sent_bands, sent_at, viewed_at = None, 0, 0.0, 0.0
     while (status := job.status).state == "running":
         now = anyio.current_time()

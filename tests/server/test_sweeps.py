@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter
 
 import hypersweep as hs
 from acquisition.annotations.outlines import rasterize
-from server.schemas import Provisional
-from server.views import focus_score
+from server.http.views import focus_score
+from server.schemas.jobs import Provisional
 from simulators.devices.faults import Fault
 from tests.support.helpers import TOKEN, serving
 
@@ -157,7 +157,7 @@ def test_labels_become_a_cohort_that_trains(client, swept, data, tmp_path):
 
 
 def test_live_view_shows_true_saturation_and_then_rests_the_shutter(client, simulated, monkeypatch):
-    monkeypatch.setattr("server.jobs.LIVE_VIEW_LINGER_S", 0.3)
+    monkeypatch.setattr("server.jobs.sweeps.LIVE_VIEW_LINGER_S", 0.3)
     dim, bright = client.preview(700, 5), client.preview(700, 200)
     assert sum(dim.histogram) == 103 * 139
     assert dim.saturated_share < 0.01 < 0.4 < bright.saturated_share

@@ -5,7 +5,7 @@ import numpy as np
 
 from acquisition.wavelengths import spaced
 from server.app import create_app
-from server.run import listen, make_server
+from server.http.listening import listen, make_server
 from server.settings import Settings
 from tests.support.studio import Studio
 

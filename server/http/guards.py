@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from server.problems import problem
+from server.http.problems import problem
 from server.settings import Settings
 
 OPEN_PATHS = ("/", "/healthz", "/readyz", "/openapi.json", "/docs")

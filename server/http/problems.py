@@ -11,10 +11,19 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from acquisition.errors import DeviceError, HypersweepError, InputError, RigBusyError, StorageError
-from server.schemas import Problem
+from server.errors import ConflictError, NotFoundError, TooBusyError
+from server.schemas.service import Problem
 
 MEDIA_TYPE = "application/problem+json"
-STATUSES = {InputError: 422, RigBusyError: 409, DeviceError: 503, StorageError: 507}
+STATUSES = {
+    InputError: 422,
+    RigBusyError: 409,
+    DeviceError: 503,
+    StorageError: 507,
+    NotFoundError: 404,
+    ConflictError: 409,
+    TooBusyError: 429,
+}
 MEANINGS = {
     400: "The request is malformed, or its Host is not this service",
     401: "The token is missing or wrong",
@@ -43,14 +52,6 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
 
 
-def too_busy(what: str) -> HTTPException:
-    return HTTPException(429, f"{what} Try again shortly.", {"Retry-After": "1"})
-
-
-def not_found(what: str) -> HTTPException:
-    return HTTPException(404, f"There is no such {what}. Check the ID.")
-
-
 def handle_errors(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> JSONResponse:
         if isinstance(error, HTTPException):
@@ -64,7 +65,7 @@ def handle_errors(app: FastAPI) -> None:
             return problem(400, "The upload was cut off.")
         if isinstance(error, HypersweepError):
             status = next((s for kind, s in STATUSES.items() if isinstance(error, kind)), 422)
-            return problem(status, str(error))
+            return problem(status, str(error), {"Retry-After": "1"} if status == 429 else None)
         return problem(500, "The service failed unexpectedly; its log has the cause.")
 
     for kind in (

@@ -1,5 +1,6 @@
 """What a person at the bench watches: live frames, and the mask forming during a sweep."""
 
+import base64
 import io
 import threading
 from contextlib import suppress
@@ -7,13 +8,13 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
-from acquisition.annotations.masks import write_mask
+from acquisition.annotations.masks import png_text, write_mask
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from inference.results import pictures
-from server.encoding import as_text, png
-from server.jobs import Job
-from server.schemas import Preview, Provisional
+from server.jobs.sweeps import SweepJob
+from server.schemas.jobs import Provisional
+from server.schemas.rig import Preview
 
 VIEW_WIDTH = 700
 HISTOGRAM_BINS = 64
@@ -33,7 +34,7 @@ def describe_frame(
         simulated=simulated,
         nm=nm,
         exposure_ms=exposure_ms,
-        image=as_text(png(image, simulated)),
+        image=_as_text(_png(image, simulated)),
         histogram=np.add.reduceat(counts, edges).tolist(),
         saturated_share=counts[-1] / pixels.size,
         focus=focus_score(pixels, saturation),
@@ -63,7 +64,7 @@ class ProvisionalViews:
         self._lock = threading.Lock()
         self._last: tuple[str, Provisional] | None = None
 
-    def of(self, job: Job) -> Provisional | None:
+    def of(self, job: SweepJob) -> Provisional | None:
         with self._lock:
             latest, stream, simulated = job.latest, job.stream, job.status.simulated
             if latest is None:
@@ -76,9 +77,9 @@ class ProvisionalViews:
                 if stream:
                     labels = stream.peek().mask
                     write_mask(labels, content := io.BytesIO(), simulated, provisional=True)
-                    mask = as_text(content.getvalue())
-                    layer = as_text(png(pictures.mask_layer(_thinned(labels)), simulated, True))
-            frame = as_text(png(Image.fromarray(pictures.gray(_thinned(pixels))), simulated))
+                    mask = _as_text(content.getvalue())
+                    layer = _as_text(_png(pictures.mask_layer(_thinned(labels)), simulated, True))
+            frame = _as_text(_png(Image.fromarray(pictures.gray(_thinned(pixels))), simulated))
             view = Provisional(
                 simulated=simulated, bands=bands, nm=nm, frame=frame, mask=mask, layer=layer
             )
@@ -89,3 +90,14 @@ class ProvisionalViews:
 def _thinned(pixels: Array) -> Array:
     step = max(1, round(pixels.shape[1] / VIEW_WIDTH))
     return np.ascontiguousarray(pixels[::step, ::step])
+
+
+def _png(image: Image.Image, simulated: bool, provisional: bool = False) -> bytes:
+    image.save(
+        content := io.BytesIO(), "PNG", pnginfo=png_text(simulated, provisional), compress_level=1
+    )
+    return content.getvalue()
+
+
+def _as_text(content: bytes) -> str:
+    return base64.b64encode(content).decode()

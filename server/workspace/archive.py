@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from fastapi import HTTPException
 
 from acquisition.annotations.masks import NORMAL
 from acquisition.annotations.outlines import rasterize
@@ -27,9 +26,11 @@ from inference.results import pictures
 from inference.results.folder import SUMMARY, write_result
 from inference.results.result import Result
 from inference.specimen import Capture as CalibratedCapture
-from server.labelling import Labelling, as_geojson
-from server.problems import not_found
-from server.schemas import Capture, NormalSample, Outline, Point, Spectrum, StoredResult
+from server.errors import ConflictError, not_found
+from server.schemas.base import Point
+from server.schemas.captures import Capture, Outline, Spectrum
+from server.schemas.results import NormalSample, StoredResult
+from server.workspace.labelling import Labelling, as_geojson
 
 RESULT_PATTERN = rf"{ID_PATTERN}_\d{{1,9}}"
 
@@ -63,9 +64,7 @@ class Archive:
 
     def cube(self, capture_id: str) -> Cube:
         if (record := self.record(capture_id)).state != "completed":
-            raise HTTPException(
-                409, f"The capture is {record.state}, not whole. {record.reason or ''}"
-            )
+            raise ConflictError(f"The capture is {record.state}, not whole. {record.reason or ''}")
         return read_cube(self.store.path(capture_id))
 
     def delete(self, capture_id: str) -> None:
@@ -74,7 +73,7 @@ class Archive:
             try:
                 self.store.delete(capture_id)
             except InputError as error:
-                raise HTTPException(409, str(error)) from None
+                raise ConflictError(str(error)) from None
             for name in self._result_folders()[capture_id]:
                 shutil.rmtree(self._results / name)
 

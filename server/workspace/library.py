@@ -4,12 +4,10 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
-from fastapi import HTTPException
-
 from acquisition.disk import publishing
 from inference.models.model import Model, load_model
-from server.problems import not_found
-from server.schemas import ModelEntry
+from server.errors import ConflictError, not_found
+from server.schemas.models import ModelEntry
 
 ID_LENGTH = 16
 
@@ -36,9 +34,7 @@ class Library:
     def get(self, model_id: str | None) -> Model:
         """By default the active one."""
         if not (model_id := model_id or self.active):
-            raise HTTPException(
-                409, "No model is active. Upload and choose one, or serve with --model."
-            )
+            raise ConflictError("No model is active. Upload and choose one, or serve with --model.")
         path = self._folder / f"{model_id}.onnx"
         if not (re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", model_id) and path.exists()):
             raise not_found("model")

@@ -13,7 +13,7 @@ from acquisition.errors import InputError
 from acquisition.store.captures import Store
 from inference.cohorts.cohort_csv import read_rows
 from inference.results.tables import to_csv
-from server.schemas import Labels, Outline
+from server.schemas.captures import Labels, Outline
 
 Row = dict[str, str]
 COHORT = "labelled-cohort.csv"

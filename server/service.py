@@ -2,28 +2,26 @@
 
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import anyio
-from fastapi import Depends, Request
 
 from acquisition.disk import storage_errors
 from acquisition.rig.rig import Rig
 from inference.calibration.formula import load_block_kernels
 from inference.models.model import Model
 from inference.stream import Stream
-from server.archive import Archive
-from server.jobs import Job, Jobs
-from server.library import Library
-from server.problems import too_busy
-from server.schemas import Provisional
+from server.errors import too_busy
+from server.http.spool import Spool
+from server.http.views import ProvisionalViews
+from server.jobs.sweeps import SweepJob, Sweeps
+from server.schemas.jobs import Provisional
 from server.settings import Settings
-from server.uploads import Spool
-from server.views import ProvisionalViews
+from server.workspace.archive import Archive
+from server.workspace.library import Library
 
 R = TypeVar("R")
 
@@ -45,7 +43,7 @@ class Service:
                 self.library.choose(self.library.add(model))
             elif self.library.active:
                 self.library.get(None).warm_up()
-            self.jobs = Jobs(settings.data / "sweeps", rig, self.archive, self.library)
+            self.sweeps = Sweeps(settings.data / "sweeps", rig, self.archive, self.library)
             self.spool = Spool(settings.data / "uploads", self.limits)
         load_block_kernels()  # Pictures and spectra need them even without a model.
         self.rig = rig
@@ -69,40 +67,9 @@ class Service:
         """Run it off the event loop, when one of the few workers is free."""
         return await anyio.to_thread.run_sync(function, limiter=self._workers)
 
-    async def view(self, job: Job) -> Provisional | None:
+    async def view(self, job: SweepJob) -> Provisional | None:
         return await anyio.to_thread.run_sync(self._views.of, job, limiter=self._viewing)
 
     def close(self) -> None:
-        self.jobs.close()
+        self.sweeps.close()
         self.spool.close()
-
-
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
-
-
-Shared = Annotated[Service, Depends(_service)]
-
-
-async def _admitted(service: Shared) -> AsyncIterator[Service]:
-    with service.place_among("heavy requests", service.limits.admitted):
-        yield service
-
-
-async def _viewer(service: Shared) -> AsyncIterator[Service]:
-    with service.place_among("viewers", service.limits.viewers):
-        yield service
-
-
-# The service, for a request that holds a place in the queue until its response has been sent.
-Admitted = Annotated[Service, Depends(_admitted)]
-Viewer = Annotated[Service, Depends(_viewer)]
-
-
-async def _scratch(service: Admitted) -> AsyncIterator[Path]:
-    async with service.spool.scratch() as folder:
-        yield folder
-
-
-Scratch = Annotated[Path, Depends(_scratch)]

@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from fastapi import HTTPException
 from pydantic import ValidationError
 
 from acquisition.arrays.lazy import Array
@@ -20,16 +19,16 @@ from acquisition.rig.rig import Rig
 from acquisition.sweeps import preparation
 from inference.models.model import Model
 from inference.stream import Stream
-from server.archive import Archive
-from server.library import Library
-from server.problems import not_found
-from server.schemas import NewSweep, Sweep
+from server.errors import ConflictError, not_found
+from server.schemas.jobs import NewSweep, Sweep
+from server.workspace.archive import Archive
+from server.workspace.library import Library
 
 LIVE_VIEW_LINGER_S = 2.0
 log = logging.getLogger("hypersweep")
 
 
-class Job:
+class SweepJob:
     """`status` is replaced whole, so readers need no lock."""
 
     def __init__(self, status: Sweep) -> None:
@@ -51,18 +50,18 @@ class Job:
         self.latest = (self.latest[0] + 1 if self.latest else 1, nm, pixels)
 
 
-class Jobs:
+class Sweeps:
     def __init__(self, folder: Path, rig: Rig | None, archive: Archive, library: Library) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder, self._rig, self._archive, self._library = folder, rig, archive, library
         self._bench = ThreadPoolExecutor(1, "rig")
         self._starting = threading.Lock()
         self._lingering: threading.Timer | None = None
-        self.running: Job | None = None
-        self._jobs: dict[str, Job] = {}
+        self.running: SweepJob | None = None
+        self._jobs: dict[str, SweepJob] = {}
         for path in sorted(folder.glob("*.json")):
             try:
-                job = Job(Sweep.model_validate_json(path.read_bytes()))
+                job = SweepJob(Sweep.model_validate_json(path.read_bytes()))
             except ValidationError:
                 log.warning("%s is damaged, and is left out. Its capture is not affected.", path)
                 continue
@@ -73,10 +72,10 @@ class Jobs:
     @property
     def rig(self) -> Rig:
         if self._rig is None:
-            raise HTTPException(409, "This service has no rig. Start it with --rig.")
+            raise ConflictError("This service has no rig. Start it with --rig.")
         return self._rig
 
-    def get(self, sweep_id: str) -> Job:
+    def get(self, sweep_id: str) -> SweepJob:
         if sweep_id not in self._jobs:
             raise not_found("sweep")
         return self._jobs[sweep_id]
@@ -84,7 +83,7 @@ class Jobs:
     def newest_first(self) -> list[Sweep]:
         return [job.status for job in list(self._jobs.values())[::-1]]
 
-    def start(self, request: NewSweep, idempotency_key: str | None) -> Job:
+    def start(self, request: NewSweep, idempotency_key: str | None) -> SweepJob:
         """Refuses at once what can be known to fail; the rest is the job's to report."""
         key = idempotency_key and hashlib.sha256(idempotency_key.encode()).hexdigest()
         with self._starting:
@@ -111,7 +110,7 @@ class Jobs:
                 idempotency_hash=key or None,
             )
             self._save(status)
-            self.running = self._jobs[status.id] = job = Job(status)
+            self.running = self._jobs[status.id] = job = SweepJob(status)
             self._bench.submit(self._run, job, sweep, model)
             return job
 
@@ -148,7 +147,7 @@ class Jobs:
         if job := self.running:
             raise RigBusyError(f"Sweep {job.status.id} is running. Wait for it, or cancel it.")
 
-    def _run(self, job: Job, sweep: preparation.PreparedSweep, model: Model | None) -> None:
+    def _run(self, job: SweepJob, sweep: preparation.PreparedSweep, model: Model | None) -> None:
         def on_start(capture_id: str) -> None:
             job.update(capture_id=capture_id)
             self._save(job.status)
@@ -166,13 +165,12 @@ class Jobs:
         except SweepCancelledError as error:
             ending |= {"state": "cancelled", "reason": str(error)}
         except Exception as error:
-            if not isinstance(error, HypersweepError | HTTPException):
+            if not isinstance(error, HypersweepError):
                 log.exception("Sweep %s failed unexpectedly", job.status.id)
-            reason = str(getattr(error, "detail", error))
             ending = (
                 {"verdict": getattr(error, "verdict", [])}
                 | ending
-                | {"state": "failed", "reason": reason}
+                | {"state": "failed", "reason": str(error)}
             )
         status = job.status.model_copy(update=ending | {"task": "Finished"})
         with suppress(HypersweepError):  # On a full disk it shows as cut off after a restart.

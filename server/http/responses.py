@@ -1,0 +1,29 @@
+"""What responses share: their documented media types, and the marks on simulated data."""
+
+from typing import Any
+
+from fastapi import Response
+
+from acquisition.arrays.lazy import Array
+from inference.results import pictures
+
+
+def produces(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {media_type: {} for media_type in media_types}}}
+
+
+def marks(simulated: bool, provisional: bool = False) -> dict[str, str]:
+    return {
+        "Hypersweep-Simulated": str(simulated).lower(),
+        "Hypersweep-Provisional": str(provisional).lower(),
+    }
+
+
+def picture_response(picture: Array, simulated: bool) -> Response:
+    return Response(
+        pictures.as_png(picture, simulated), headers=marks(simulated), media_type="image/png"
+    )
+
+
+DOWNLOAD = produces("application/octet-stream")
+PICTURE = produces("image/png")

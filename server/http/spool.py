@@ -1,0 +1,106 @@
+"""Bodies go straight into the data folder, and are removed after the request."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from fastapi import HTTPException, Request
+from filelock import FileLock, Timeout
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from acquisition.disk import require_space, storage_errors
+from acquisition.errors import InputError
+from server.http.uploads import Upload
+from server.settings import Limits
+
+BATCH_BYTES = 4 * 2**20
+
+
+class Spool(ExitStack):
+    """This process's own upload folder. Replicas may share the parent."""
+
+    def __init__(self, parent: Path, limits: Limits) -> None:
+        super().__init__()
+        self._limits = limits
+        parent.mkdir(mode=0o700, exist_ok=True)
+        for left_over in parent.glob("*/.lock"):
+            with suppress(Timeout):
+                FileLock(left_over, timeout=0).acquire().lock.release()
+                shutil.rmtree(left_over.parent, ignore_errors=True)
+        self.folder = Path(
+            self.enter_context(
+                tempfile.TemporaryDirectory(dir=parent.resolve(), ignore_cleanup_errors=True)
+            )
+        )
+        self.enter_context(FileLock(self.folder / ".lock", thread_local=False))
+
+    @asynccontextmanager
+    async def scratch(self) -> AsyncIterator[Path]:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        try:
+            yield folder
+        except InputError as error:
+            inside = re.escape(f"{folder}{os.sep}")
+            raise type(error)(re.sub(rf"{inside}(?:\w+[/\\])?", "", str(error))) from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(shutil.rmtree, folder, True)
+
+    async def receive(
+        self, request: Request, folder: Path, files: Collection[str], texts: Collection[str]
+    ) -> Upload:
+        kind, options = parse_options_header(request.headers.get("content-type", ""))
+        if kind != b"multipart/form-data" or not options.get(b"boundary"):
+            raise HTTPException(400, "Send multipart/form-data. With curl: -F cube=@FILE")
+        require_space(folder, int(request.headers.get("content-length", 0)))
+        upload = Upload(folder, files, texts, self._limits.upload_files)
+
+        def parse(chunks: list[bytes]) -> None:
+            with storage_errors(Path("the upload")):
+                for chunk in chunks:
+                    parser.write(chunk)
+
+        try:
+            parser = MultipartParser(options[b"boundary"], upload.callbacks())
+            await self.feed(request, parse)
+        except FormParserError as error:
+            raise HTTPException(400, f"The multipart body is malformed: {error}") from None
+        finally:
+            upload.close()
+        if not upload.is_complete:
+            raise HTTPException(400, "The multipart body is cut off. Send it again.")
+        return upload
+
+    async def feed(self, request: Request, consume: Callable[[list[bytes]], object]) -> None:
+        """Hand the body to a thread, which works on one batch while the next arrives."""
+        working: asyncio.Future[object] = asyncio.ensure_future(asyncio.sleep(0))
+        try:
+            async for batch in self._batches(request):
+                await asyncio.shield(working)
+                working = asyncio.ensure_future(asyncio.to_thread(consume, batch))
+        finally:
+            await working
+
+    async def _batches(self, request: Request) -> AsyncIterator[list[bytes]]:
+        """The body in batches of chunks, large enough to be worth a thread's while."""
+        chunks = request.stream()
+        batch, size = [], 0
+        while True:
+            with anyio.move_on_after(self._limits.stalled_upload_s) as waiting:
+                chunk = await anext(chunks, b"")
+            if waiting.cancelled_caught:
+                raise HTTPException(408, "The upload stalled. Send it again.")
+            batch.append(chunk)
+            size += len(chunk)
+            if size >= BATCH_BYTES or not chunk:
+                yield batch
+                batch, size = [], 0
+            if not chunk:
+                return

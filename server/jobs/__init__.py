@@ -1,0 +1,1 @@
+"""Long work that can be followed and cancelled."""

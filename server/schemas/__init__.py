@@ -1,0 +1,1 @@
+"""What the service accepts and returns. The client shares these types."""

@@ -1,0 +1,41 @@
+"""The rig, its references and its live view."""
+
+from pydantic import BaseModel, Field
+
+from acquisition.cube import Role
+from server.schemas.base import Body
+
+
+class Reference(BaseModel):
+    capture_id: str
+    age_s: float
+    fresh: bool
+    bands: int
+    range_nm: tuple[float, float]
+
+
+class RigStatus(BaseModel):
+    simulated: bool
+    connected: bool
+    devices: dict[str, str]
+    range_nm: tuple[float, float]
+    shape: tuple[int, int]
+    saturation: int
+    has_shutter: bool
+    running_sweep: str | None
+    references: dict[Role, Reference]
+
+
+class PreviewRequest(Body):
+    nm: float = Field(ge=1, le=30_000)
+    exposure_ms: float | None = Field(None, gt=0, description="By default the newest white's")
+
+
+class Preview(BaseModel):
+    simulated: bool
+    nm: float
+    exposure_ms: float
+    image: str = Field(description="Base64 PNG, linear up to saturation; saturated is magenta")
+    histogram: list[int] = Field(description="64 bins from 0 to saturation")
+    saturated_share: float
+    focus: float = Field(description="Fine contrast; turn the lens until it peaks")
