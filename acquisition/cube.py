@@ -16,6 +16,7 @@ Wavelengths = NDArray[np.float64]
 
 SAME_BAND_NM = 0.05
 SIMULATED_NOTICE = "SIMULATED DATA"
+RESEARCH_NOTICE = "For research only; not a medical device."
 
 MAX_BANDS = 4096
 MAX_PIXELS = 64_000_000

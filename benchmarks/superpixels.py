@@ -5,6 +5,7 @@ from skimage.segmentation import slic as their_slic
 
 from benchmarks.common import FULL, model, table
 from inference.measuring.superpixels import guide_image, slic
+from inference.specimen import Specimen
 from tests.support.studio import GRIDS, Studio
 from tests.support.yardsticks import quality
 
@@ -15,7 +16,7 @@ def guides(shape, seeds):
     trained, studio = model("superpixel-svm"), Studio(shape, GRIDS[91])
     for seed in seeds:
         *cubes, view = studio.capture(seed, ("interface", "multifocal", "xenograft")[seed % 3])
-        measured, screening = trained.card.tissue.apply(trained.measure(*cubes))
+        measured, screening = trained.card.tissue.apply(trained.measure(Specimen(*cubes)))
         image = trained.card.features.images(measured, screening)[0]
         yield image, measured.reasons == 0, view.truth
 

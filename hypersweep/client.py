@@ -18,11 +18,12 @@ from acquisition.disk import StrPath
 from acquisition.errors import InputError
 from acquisition.files import read_cube
 from hypersweep.connection import Connection, CubeSource, ServiceError
+from inference.results.summary import Summary
 from server.schemas.base import Point
 from server.schemas.captures import LARGEST_PAGE, Capture, CapturePage, Labels, Spectrum
 from server.schemas.jobs import Provisional, Sweep
 from server.schemas.models import ModelEntry
-from server.schemas.results import RunLengths, StoredResult, StreamStatus, Summary
+from server.schemas.results import RunLengths, StoredResult, StreamStatus
 from server.schemas.rig import Preview, RigStatus
 from server.settings import TOKEN_VARIABLE
 

@@ -116,7 +116,7 @@ def _with_references(cubes: Mapping[str, CubeSource | None]) -> dict[str, CubeSo
     normal = given.get("normal")
     shared = {role: path for role, path in own.items() if role not in given}
     if isinstance(normal, Cube) and normal.references and normal.references != shared:
-        from inference.calibration.formula import calibrate
+        from inference.specimen import calibrate
 
         given["normal"] = calibrate(normal, lazy=True)
     return {role: read_cube(path) for role, path in shared.items()} | given

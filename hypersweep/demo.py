@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from acquisition.annotations.masks import TUMOR, write_mask
+from acquisition.annotations.classes import TUMOR
+from acquisition.annotations.masks import write_mask
 from acquisition.cube import Role
 from acquisition.disk import publishing
 from acquisition.errors import InputError
@@ -16,11 +17,10 @@ from acquisition.rig.rig import Rig, open_rig
 from acquisition.wavelengths import spaced
 from hypersweep.cli.masks import describe
 from hypersweep.cli.terminal import showing_progress
-from inference.calibration.formula import calibrate
-from inference.cohorts.cohort import Case
+from inference.cohorts.case import Case
 from inference.models.model import Model
-from inference.results import pictures
 from inference.results.folder import FILES, write_result
+from inference.specimen import Specimen, calibrate
 from inference.training.catalog import DEFAULT_METHOD, PLAIN_METHOD
 from inference.training.method import has_torch
 from inference.training.train import train
@@ -116,7 +116,7 @@ def _sweep(
     result, truth = captured.result, simulated.bench.scene.truth
     progress("Writing files", 0, 1)
     Archive(rig.store.folder.parent).add_result(captured.record.id, result)
-    write_result(result, pictures.color(captured.cube), output)
+    write_result(result, Specimen(captured.cube), output)
     write_mask(truth, output / "truth.png", simulated=True, is_truth=True)
     write_cube(calibrate(captured.cube, lazy=True), output / "cube.npz", overwrite=True)
     found, real = result.mask == TUMOR, truth == TUMOR

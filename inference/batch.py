@@ -1,4 +1,4 @@
-"""Many cubes as a batch that can be resumed."""
+"""Classifying files: one cube, or many as a batch that can be resumed."""
 
 import hashlib
 import os
@@ -8,14 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from acquisition.annotations.ground_truth import read_region
 from acquisition.arrays.threads import in_parallel
 from acquisition.errors import HypersweepError, InputError, StorageError
 from acquisition.files import source_files
 from inference.models.model import Model
 from inference.opening import Opening, Paths
-from inference.results import pictures
 from inference.results.folder import FILES, earlier_summary, write_result
 from inference.results.result import Result
+from inference.specimen import Specimen
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,21 @@ class Outcome:
     folder: Path
     result: Result | None = None
     error: HypersweepError | None = None
+
+
+def classify_files(
+    model: Model, paths: Paths, opening: Opening, normal: Path | None, normal_mask: Path | None
+) -> Result:
+    specimen = opening.open(*paths.located())
+    if normal or normal_mask:
+        sample = opening.open_normal(normal, paths) if normal else specimen
+        model = adapted(model, sample, normal_mask)
+    return model.classify_specimen(specimen)
+
+
+def adapted(model: Model, normal: Specimen, mask: Path | None) -> Model:
+    """To the whole of `normal`, or to the region that the file `mask` marks."""
+    return model.adapted_to(normal, read_region(mask, normal.cube.shape[1:]) if mask else None)
 
 
 def classify_batch(
@@ -77,10 +93,8 @@ def _classify(model: Model, paths: Paths, opening: Opening, folder: Path) -> Res
     inside = (folder.resolve() in (p.resolve(), p.resolve().parent) for p in given.values())
     if any(inside) and not earlier:
         raise InputError(f"{folder} holds the input files. Choose another output folder.")
-    result = model.classify(*opened, line_scan=opening.line_scan)
-    write_result(
-        result, pictures.color(*opened, opening.line_scan), folder, cube_place=place, **details
-    )
+    result = model.classify_specimen(opened)
+    write_result(result, opened, folder, cube_place=place, **details)
     return result
 
 

@@ -1,4 +1,4 @@
-"""Opening a capture together with its references."""
+"""Opening a specimen from its files."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from acquisition.cube import Cube
 from acquisition.disk import StrPath
 from acquisition.files import open_cube, read_options
+from inference.calibration.sampling import sample_of
+from inference.calibration.scale import scale_of
+from inference.specimen import Specimen
 
 
 class Paths(NamedTuple):
@@ -21,12 +24,6 @@ class Paths(NamedTuple):
         folder = str(self.cube.parent)
         white, dark = (ref and Path(str(ref).replace("{dir}", folder)) for ref in self[1:])
         return Paths(self.cube, white, dark)
-
-
-class Inputs(NamedTuple):
-    cube: Cube
-    white: Cube | None
-    dark: Cube | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +39,21 @@ class Opening:
 
     def open(
         self, cube: Cube | StrPath, white: Cube | StrPath | None, dark: Cube | StrPath | None
-    ) -> Inputs:
+    ) -> Specimen:
         raw = self.read(cube)
-        return Inputs(raw, *(None if ref is None else self.read(ref, raw) for ref in (white, dark)))
+        white, dark = (None if ref is None else self.read(ref, raw) for ref in (white, dark))
+        return Specimen(raw, white, dark, self.line_scan)
 
     def read(self, source: Cube | StrPath, like: Cube | None = None) -> Cube:
         if isinstance(source, Cube):
             return source
         options = read_options(self.wavelengths, self.axes, self.variable)
         return open_cube(source, replace(options, is_shared=self.is_shared), like)
+
+    def open_normal(self, normal: Path, specimen: Paths) -> Specimen:
+        """It borrows the specimen's references, unless it has its own or is calibrated."""
+        shared = replace(self, is_shared=True)
+        cube = shared.read(normal)
+        if cube.references or scale_of(sample_of(cube.data)) == "reflectance":
+            return Specimen(cube, line_scan=self.line_scan)
+        return shared.open(cube, *specimen._replace(cube=normal).located()[1:])

@@ -1,175 +1,127 @@
-"""A capture as a model sees it: calibrated, on the model's wavelengths, and summed."""
+"""A specimen: a cube with its references and corrections. Every reflectance comes from here."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from acquisition.arrays.lazy import TILE_VALUES, Array, CubeData, sample_grid, take_bands, tiles
+from acquisition.arrays.lazy import Array, take_bands
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.errors import BadReferenceError, InputError
-from inference.calibration.formula import Calibration
-from inference.calibration.references import SAMPLE_GRID, References, recorded_references
-from inference.calibration.resampling import resampling
-from inference.measuring.one_pass import BLOCK, Accumulator
+from acquisition.files import read_cube
+from inference.calibration.corrections import Correction
+from inference.calibration.frames import Frames
+from inference.calibration.references import References
+from inference.calibration.resampling import Resampling, resampling
+from inference.calibration.sampling import sample_of
+from inference.calibration.scale import CEILINGS, Scale, require_scale, scale_of
 
-Scale = Literal["reflectance", "arbitrary"]
-
-# Tissue that outshines the white tile by half is glare. Data in other units gets 16 bits.
-CEILINGS: dict[Scale, float] = {"reflectance": 1.5, "arbitrary": 65535.0}
-MOST_SUM_BYTES = 400 * 2**20
+NO_CEILING = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
-    """What one pass leaves. `spectra` are block means, (bands, block rows, block cols)."""
+class Specimen:
+    """A stored capture finds its own references. `dark` may be a single frame. `line_scan`
+    averages each reference over its lines, for push-broom cameras.
+    """
 
-    capture: "Capture"
-    spectra: Array
-    reasons: Array
-    sums: Array
-    scales: Array
+    cube: Cube
+    white: Cube | None = None
+    dark: Cube | Array | None = None
+    line_scan: bool = False
+    corrections: tuple[Correction, ...] = ()
 
-
-class Capture:
-    """`raw` holds the bands in `wavelengths`; it is None while a stream keeps no frames."""
-
-    def __init__(
-        self,
-        model_nm: Wavelengths,
-        cube_nm: Wavelengths,
-        frame_shape: tuple[int, int],
-        info: CubeInfo,
-        white: Cube | None,
-        dark: Cube | Array | None,
-        scale: Scale,
-        gain: ArrayLike | None = None,
-        line_scan: bool = False,
-    ) -> None:
-        self.frame_shape = frame_shape
-        self.scale = scale
-        self.resampling = resampling(cube_nm, model_nm)
-        self.wavelengths = cube_nm[self.resampling.used]
-        self.info = info.for_bands(self.resampling.used)
-        self.raw: CubeData | None = None
-        self.references = None
-        if white is not None and dark is not None:
-            self.references = References(
-                white, dark, self.wavelengths, frame_shape, self.info, line_scan
-            )
-            self.references.require_lit()
-        elif white is not None or dark is not None or info.kind == "raw":
-            raise BadReferenceError("Raw counts need both references. Give `white` and `dark`.")
-        gains = 1.0 if gain is None else np.interp(self.wavelengths, model_nm, np.asarray(gain))
-        self.calibration = Calibration(
-            self.references, len(self.wavelengths), CEILINGS[scale], gains
-        )
-
-    @classmethod
-    def of(
-        cls,
-        cube: Cube,
-        white: Cube | None,
-        dark: Cube | Array | None,
-        model_nm: Wavelengths,
-        scale: Scale | None = None,
-        gain: ArrayLike | None = None,
-        line_scan: bool = False,
-    ) -> "Capture":
-        """A whole cube. Its own scale must be `scale`, where one is given."""
-        white, dark = recorded_references(cube, white, dark)
-        used = resampling(cube.wavelengths, model_nm).used
-        raw = take_bands(cube.data, used)
-        found = scale_of(sample_grid(raw, *SAMPLE_GRID)) if white is None else "reflectance"
-        capture = cls(
-            model_nm,
-            cube.wavelengths,
-            cube.shape[1:],
-            cube.info,
-            white,
-            dark,
-            found,
-            gain,
-            line_scan,
-        )
-        require_scale(found, scale or found, cube.name or "The cube")
-        if capture.references:
-            capture.references.check_capture(cube.take(used))
-        capture.raw = raw
-        return capture
+    def __post_init__(self) -> None:
+        if not isinstance(self.cube, Cube):
+            raise InputError("Give a Cube: hs.read_cube(path) or hs.Cube(data, wavelengths).")
 
     @property
-    def simulated(self) -> bool:
-        return self.info.simulated or bool(self.references and self.references.simulated)
+    def has_references(self) -> bool:
+        return self.white is not None or self.dark is not None or bool(self.cube.references)
 
-    def accumulator(self, weights: Array) -> Accumulator:
-        """`weights` is (sums, model bands)."""
-        pulled_back = self.resampling.pull_back(weights)
-        return Accumulator(pulled_back, self.frame_shape, CEILINGS[self.scale])
+    def corrected(self, *corrections: Correction) -> "Specimen":
+        return replace(self, corrections=self.corrections + corrections) if corrections else self
 
-    def measured(self, accumulator: Accumulator) -> Measured:
-        spectra = self.resampling.apply(accumulator.blocks)
-        return Measured(self, spectra, accumulator.reasons, accumulator.sums, accumulator.scales)
+    def frames(self, wavelengths: Wavelengths, scale: Scale | None = None) -> Frames:
+        """As a model sees them: on its wavelengths, and free of glare. Its scale must fit."""
+        found = "reflectance" if self.has_references else self._scale_at(wavelengths)
+        frames = self.awaited_frames(wavelengths, found)
+        require_scale(found, scale or found, self.cube.name or "The cube")
+        return self._checked(frames)
 
-    def measure(self, weights: Array) -> Measured:
-        accumulator = self.accumulator(weights)
-        cubes = self.calibration.cubes(self._frames())
-        # Counts in memory are used where they lie, so tiles would save nothing.
-        is_ready = all(isinstance(cube, np.ndarray) and cube.dtype == np.uint16 for cube in cubes)
-        whole = slice(0, len(self.wavelengths)), slice(0, self.frame_shape[0])
-        for bands, rows in [whole] if is_ready else self.tiles():
-            block = self.calibration.block(self._frames()[bands, rows], bands, rows)
-            accumulator.add(block, bands, rows)
-        return self.measured(accumulator)
+    def awaited_frames(self, wavelengths: Wavelengths, scale: Scale) -> Frames:
+        """`frames` before any has arrived. They are to be `checked` when all have."""
+        onto = resampling(self.cube.wavelengths, wavelengths)
+        frames = self._assemble(onto, scale, CEILINGS[scale])
+        if frames.references:
+            frames.references.require_lit()
+        return frames
 
-    def measure_each(self, weights: Sequence[Array]) -> Iterator[Measured]:
-        """`measure` for several sets of weights, in as few passes as memory allows."""
-        bytes_per_set = 4 * max(map(len, weights)) * self.frame_shape[0] * self.frame_shape[1]
-        per_pass = max(1, MOST_SUM_BYTES // bytes_per_set)
-        for first in range(0, len(weights), per_pass):
-            batch = weights[first : first + per_pass]
-            together = self.measure(np.vstack(batch))
-            for start, end in pairwise(accumulate(map(len, batch), initial=0)):
-                sums, scales = together.sums[:, start:end], together.scales[start:end]
-                yield replace(together, sums=sums, scales=scales)
+    def reflectance(self, bands: NDArray[np.intp] | None = None, is_lazy: bool = False) -> Cube:
+        """All bands or these, as a float32 cube. Glare is kept."""
+        if any(reference is None for reference in self._references):
+            raise BadReferenceError("Calibration needs both references. Give `white` and `dark`.")
+        used = np.arange(self.cube.shape[0]) if bands is None else bands
+        frames = self._checked(self._assemble(Resampling(used, None), "reflectance", NO_CEILING))
+        kept = self.cube.info.model_dump(include={"pixel_size_mm", "region", "subject", "specimen"})
+        info = CubeInfo(kind="reflectance", simulated=frames.simulated, **kept)
+        return Cube(frames.reflectance(is_lazy), frames.cube.wavelengths, info, name=self.cube.name)
 
-    def tiles(self) -> Iterator[tuple[slice, slice]]:
-        return tiles(*self.calibration.cubes(self._frames()), row_multiple=BLOCK)
+    def _assemble(self, onto: Resampling, scale: Scale, ceiling: float) -> Frames:
+        white, dark = self._references
+        cube, references = self.cube.take(onto.used), None
+        if white is not None and dark is not None:
+            references = References(
+                white, dark, cube.wavelengths, cube.shape[1:], cube.info, self.line_scan
+            )
+        elif self.has_references or cube.info.kind == "raw":
+            raise BadReferenceError("Raw counts need both references. Give `white` and `dark`.")
+        return Frames(cube, references, self.corrections, onto, scale, ceiling)
 
-    def reflectance(self, bands: slice, rows: slice) -> Array:
-        """On the capture's own wavelengths."""
-        return self.calibration.reflectance(self._frames(), bands, rows)
+    def _checked(self, frames: Frames) -> Frames:
+        return frames.checked(self._sample) if frames.wants_sample else frames
 
-    def strips(self) -> Iterator[tuple[slice, Array]]:
-        """Rows of whole spectra, on the model's wavelengths."""
-        height, width = self.frame_shape
-        step = max(1, TILE_VALUES // (len(self.wavelengths) * width))
-        for top in range(0, height, step):
-            rows = slice(top, min(top + step, height))
-            yield rows, self.resampling.apply(self.reflectance(slice(None), rows))
+    def _scale_at(self, wavelengths: Wavelengths) -> Scale:
+        used = resampling(self.cube.wavelengths, wavelengths).used
+        return scale_of(sample_of(take_bands(self.cube.data, used)))
 
-    def _frames(self) -> CubeData:
-        assert self.raw is not None, "only features that declare needs_frames may ask for them"
-        return self.raw
+    @cached_property
+    def _sample(self) -> Cube:
+        return Cube(sample_of(self.cube.data), self.cube.wavelengths, name=self.cube.name)
+
+    @cached_property
+    def _references(self) -> tuple[Cube | None, Cube | Array | None]:
+        """Those that were given, or else those that a stored capture was taken with."""
+        name, kind = self.cube.name or "The cube", self.cube.info.kind
+        white, dark, recorded = self.white, self.dark, self.cube.references
+        if kind in ("white", "dark"):
+            raise BadReferenceError(
+                f"{name} is a {kind} reference, not a specimen. The files may be swapped."
+            )
+        if kind == "reflectance" and self.has_references:
+            raise InputError(
+                f"{name} is calibrated already. Leave out the white and dark references."
+            )
+        if white is None and "white" in recorded:
+            white = read_cube(recorded["white"])
+        if dark is None and "dark" in recorded:
+            dark = read_cube(recorded["dark"])
+        return white, dark
 
 
-def scale_of(sample: Array) -> Scale:
-    values = sample[np.isfinite(sample)]
-    is_reflectance = not values.size or np.quantile(values, 0.75) <= CEILINGS["reflectance"]
-    return "reflectance" if is_reflectance else "arbitrary"
+def calibrate(
+    raw: Cube,
+    white: Cube | None = None,
+    dark: Cube | Array | None = None,
+    *,
+    line_scan: bool = False,
+    lazy: bool = False,
+) -> Cube:
+    """A float32 reflectance cube, NaN where the sensor saturated or the white is unlit.
 
-
-def require_scale(found: Scale, expected: Scale, name: str) -> None:
-    if (found, expected) == ("arbitrary", "reflectance"):
-        raise InputError(
-            f"{name} has values far above 1, so it is not reflectance. For raw counts give "
-            "`white` and `dark`; divide scaled reflectance by its factor."
-        )
-    if found != expected:
-        raise InputError(
-            f"{name} is reflectance, but the model was trained on values in other units. "
-            "Give it data in the units of its training cubes."
-        )
+    A stored capture finds its own references. `dark` may be a single frame. `line_scan`
+    averages each reference over its lines, for push-broom cameras. With `lazy`, parts are
+    computed as they are read, so that a cube of any size can be written out.
+    """
+    return Specimen(raw, white, dark, line_scan).reflectance(is_lazy=lazy)

@@ -11,7 +11,7 @@ import anyio
 
 from acquisition.disk import storage_errors
 from acquisition.rig.rig import Rig
-from inference.calibration.formula import load_block_kernels
+from inference.calibration.formula import load_samples_kernels
 from inference.models.model import Model
 from inference.stream import Stream
 from server.errors import too_busy
@@ -45,7 +45,7 @@ class Service:
                 self.library.get(None).warm_up()
             self.sweeps = Sweeps(settings.data / "sweeps", rig, self.archive, self.library)
             self.spool = Spool(settings.data / "uploads", self.limits)
-        load_block_kernels()  # Pictures and spectra need them even without a model.
+        load_samples_kernels()  # Pictures and spectra need them even without a model.
         self.rig = rig
         self._views, self._viewing = ProvisionalViews(), anyio.CapacityLimiter(1)
         self.streams: dict[str, OpenStream] = {}

@@ -18,7 +18,7 @@ from acquisition.wavelengths import spaced
 from simulators import captures
 from simulators.instrument import Instrument
 from simulators.patients import Cancer, patient
-from simulators.scene import Specimen, scene
+from simulators.scene import SpecimenKind, scene
 
 SQUAMOUS_SHARE = 29 / 50
 PATIENTS_PER_SEED = 1000
@@ -30,7 +30,7 @@ class Preset:
     shape: tuple[int, int]
     wavelengths: Wavelengths
     bits: int
-    specimens: tuple[Specimen, ...]
+    specimens: tuple[SpecimenKind, ...]
     has_gfp: bool = False
     has_groups: bool = False
 

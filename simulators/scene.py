@@ -10,7 +10,7 @@ from PIL import Image
 from acquisition.arrays.lazy import Array
 from simulators.patients import SPREAD_WITHIN_SPECIMEN, Patient
 
-Specimen = Literal["interface", "tumor", "normal", "multifocal", "xenograft"]
+SpecimenKind = Literal["interface", "tumor", "normal", "multifocal", "xenograft"]
 
 FIELD_WIDTH_MM = 36.0
 # Assumed reflectance curves, as (nm, reflectance), of what is not tissue.
@@ -69,13 +69,13 @@ class _Canvas:
 
 def scene(
     patient: Patient,
-    specimen: Specimen = "interface",
+    specimen: SpecimenKind = "interface",
     shape: tuple[int, int] = (1040, 1392),
     foreign: Sequence[str] = (),
     take: int = 0,
 ) -> Scene:
     """One of a patient's specimens. `foreign` lays pieces of `MATERIALS` on it."""
-    canvas = _Canvas(shape, [patient.seed, 2, get_args(Specimen).index(specimen), take])
+    canvas = _Canvas(shape, [patient.seed, 2, get_args(SpecimenKind).index(specimen), take])
     outline = canvas.radius((0, 0), 2.2 if specimen == "xenograft" else 0.86, 0.05)
     tumor = _tumor_fraction(canvas, specimen)
     log_blood, oxygen, water, log_fat, log_scatter, power = (
@@ -103,7 +103,7 @@ def scene(
     return Scene(np.stack(maps, axis=1, dtype=np.float32), mean_power, material, tumor, truth)
 
 
-def _tumor_fraction(canvas: _Canvas, specimen: Specimen) -> Array:
+def _tumor_fraction(canvas: _Canvas, specimen: SpecimenKind) -> Array:
     if specimen in ("tumor", "normal"):
         return np.full(canvas.shape, specimen == "tumor", np.float32)
     random = canvas.random

@@ -1,14 +1,14 @@
-"""Reading ground truth in whatever coding it has, as 0 normal, 1 tumor and 2 unlabelled."""
+"""Reading ground truth in whatever coding it has, as a class map."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NO_CLASS, NORMAL, NORMAL_AND_TUMOR, TUMOR, Classes
+from acquisition.annotations.coding import EXAMPLE, Coding
 from acquisition.annotations.painted import GRAY, Painted, UnknownCodingError, read_painted
 from acquisition.arrays.lazy import Array
 from acquisition.disk import naming
@@ -18,66 +18,41 @@ from acquisition.files.images import IMAGE_SUFFIXES
 from acquisition.files.stored import ReadOptions
 
 USUAL_TRUE_VALUES = {1, 255, 65535}
-EXAMPLE = "`labels` tumor=A,normal=B+C"
-
-
-@dataclass(frozen=True)
-class Coding:
-    """Which values, colors (#rrggbb) or outline classes mean what. The rest is unlabelled."""
-
-    tumor: frozenset[str]
-    normal: frozenset[str]
-
-    @classmethod
-    def parse(cls, given: str | Mapping[str, object]) -> Self:
-        if not isinstance(given, str):
-            given = ",".join(f"{k}={'+'.join(map(str, np.ravel(v)))}" for k, v in given.items())  # type: ignore[call-overload]
-        start, *parts = re.split(r"(?:^|[,;\s])\s*(tumou?r|normal)\s*[=:]", given.lower())
-        values: dict[str, set[str]] = {"tumor": set(), "normal": set()}
-        for name, listed in zip(parts[::2], parts[1::2], strict=True):
-            words = {word.strip() for word in re.split(r"[+,;]", listed)} - {""}
-            values[name.replace("ou", "o")] |= words
-        tumor, normal = values.values()
-        if (
-            start.strip()
-            or not (tumor and normal)
-            or tumor & normal
-            or "=" in "".join(tumor | normal)
-        ):
-            raise InputError(
-                f"`labels` {given} must give other values to tumor than to normal, as in {EXAMPLE}."
-            )
-        return cls(frozenset(tumor), frozenset(normal))
-
-    def by_number(self, values: Array) -> Array:
-        return self._matching(values, r"-?\d+(\.\d+)?", float)
-
-    def by_color(self, colors: Array) -> Array:
-        return self._matching(colors, r"#[0-9a-f]{6}", lambda word: int(word[1:], 16))
-
-    def _matching(self, values: Array, pattern: str, parse: Callable[[str], float]) -> Array:
-        mask = np.full(values.shape, NOT_ASSESSED, np.uint8)
-        for label, words in ((NORMAL, self.normal), (TUMOR, self.tumor)):
-            mask[np.isin(values, [parse(w) for w in words if re.fullmatch(pattern, w)])] = label
-        return mask
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """`true_value` is the nonzero value of a mask that was taken as binary."""
+    """A mask that was taken as binary `is_binary`, and `true_value` is its nonzero value."""
 
-    mask: Array
+    class_map: Array
+    classes: Classes = NORMAL_AND_TUMOR
+    is_binary: bool = False
     true_value: float | None = None
-    has_classes: bool = True
+
+    @classmethod
+    def of_mask(cls, mask: Array) -> Self:
+        return cls(NORMAL_AND_TUMOR.map_of(mask))
+
+    @property
+    def mask(self) -> Array:
+        return self.classes.mask_of(self.class_map)
+
+    def pixels_of(self, name: str) -> Array:
+        return np.asarray(self.class_map == self.classes.index(name))
+
+    def within(self, pixels: Array) -> Self:
+        """With the other pixels unlabelled."""
+        return replace(self, class_map=np.where(pixels, self.class_map, NO_CLASS))
 
 
 def read_truth(path: Path, shape: tuple[int, int], labels: Coding | None = None) -> Truth:
     """Ground truth for a cube with frames of this shape."""
     with naming(path):
         if path.suffix.lower() in (".geojson", ".json"):
-            from acquisition.annotations.outlines import rasterize
+            from acquisition.annotations.outlines import USUAL_NAMES, rasterize
 
-            return Truth(rasterize(path.read_text("utf-8-sig"), shape, labels))
+            coding = labels or USUAL_NAMES
+            return Truth(rasterize(path.read_text("utf-8-sig"), shape, coding), coding.classes)
         image = read_painted(path) if path.suffix.lower() in IMAGE_SUFFIXES else None
         values = image.values if image else _read_array(path)
         if values.shape != shape:
@@ -96,14 +71,14 @@ def read_region(path: Path, shape: tuple[int, int]) -> Array:
         raise InputError(
             f"{path}: It does not mark one region. Paint the normal tissue white on black."
         ) from None
-    return np.asarray(truth.mask == (NORMAL if truth.has_classes else TUMOR))
+    return np.asarray(truth.mask == (TUMOR if truth.is_binary else NORMAL))
 
 
 def decode(
     values: Array, labels: Coding | None, spell: Callable[[Any], str] = "{:.10g}".format
 ) -> Truth:
     if labels is not None:
-        return Truth(labels.by_number(values))
+        return Truth(labels.by_number(values), labels.classes)
     known = values == values
     nonzero = np.unique(values[known & (values != 0)])
     if len(nonzero) > 1:
@@ -112,26 +87,26 @@ def decode(
             f"The mask is not binary: besides 0 it holds {listed}. Say what they mean, as in "
             f"{EXAMPLE}."
         )
-    mask = np.where(known, values != 0, NOT_ASSESSED).astype(np.uint8)
-    return Truth(mask, float(nonzero[0]) if len(nonzero) else None, has_classes=False)
+    class_map = np.where(known, values != 0, NO_CLASS)
+    return Truth(class_map, is_binary=True, true_value=float(nonzero[0]) if len(nonzero) else None)
 
 
 def _decode_image(image: Painted, labels: Coding | None) -> Truth:
     if image.says_it_is_ours:
-        return Truth(image.as_ours())
+        return Truth.of_mask(image.as_ours())
     if labels is not None:
         readings = [labels.by_number(values) for values in image.numbers()]
         readings.append(labels.by_color(image.colors))
-        normal, tumor = (np.equal(readings, label).any(axis=0) for label in (NORMAL, TUMOR))
-        if (normal & tumor).any():
+        class_map = np.min(readings, axis=0)
+        if any(((reading != class_map) & (reading != NO_CLASS)).any() for reading in readings):
             raise InputError(
                 "`labels` gives some pixels one class by their palette index and the other by "
                 "their color. Name colors alone, as in `labels` tumor=#ffffff,normal=#000000."
             )
-        if (normal | tumor).any() or not image.has_our_colors():
-            return Truth(np.where(normal | tumor, tumor, NOT_ASSESSED).astype(np.uint8))
+        if (class_map != NO_CLASS).any() or not image.has_our_colors():
+            return Truth(class_map, labels.classes)
     if image.has_our_colors():
-        return Truth(image.as_ours())
+        return Truth.of_mask(image.as_ours())
     if not image.goes_by_color():
         return decode(image.values, None)
     truth = decode(image.visible_colors(), None, lambda color: f"#{int(color):06x}")

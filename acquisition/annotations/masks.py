@@ -13,9 +13,9 @@ from acquisition.disk import naming
 from acquisition.errors import InputError
 from acquisition.files.images import open_image
 
-NORMAL, TUMOR, NOT_ASSESSED = 0, 1, 2
 # Blue, orange and gray stay apart under every common color blindness.
 PALETTE = ((0, 114, 178), (230, 159, 0), (128, 128, 128))
+WARNING_KEY = "Warning"
 CODING_KEY = "hypersweep mask"
 CODING = "version 1: 0 normal, 1 tumor, 2 not assessed"
 ORIGIN_KEY = "hypersweep origin"
@@ -41,9 +41,13 @@ def write_mask(
 
 def png_text(simulated: bool, provisional: bool = False) -> PngImagePlugin.PngInfo:
     text = PngImagePlugin.PngInfo()
-    if warnings := [SIMULATED_NOTICE] * simulated + ["PROVISIONAL"] * provisional:
-        text.add_text("Warning", ", ".join(warnings))
+    if warning := warning_of(simulated, provisional):
+        text.add_text(WARNING_KEY, warning)
     return text
+
+
+def warning_of(simulated: bool, provisional: bool) -> str:
+    return ", ".join([SIMULATED_NOTICE] * simulated + ["PROVISIONAL"] * provisional)
 
 
 def is_prediction(path: Path) -> bool:

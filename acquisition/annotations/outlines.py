@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 import shapely
 
-from acquisition.annotations.ground_truth import Coding
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, PALETTE, TUMOR
+from acquisition.annotations.classes import NO_CLASS, NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.coding import Coding
+from acquisition.annotations.masks import PALETTE
 from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.errors import InputError
 
-CLASS_NAMES = {NORMAL: "Normal", TUMOR: "Tumor", NOT_ASSESSED: "Not assessed"}
-DEFAULT_LABELS = Coding(frozenset({"tumor", "tumour"}), frozenset({"normal"}))
+MASK_NAMES = {NORMAL: "Normal", TUMOR: "Tumor", NOT_ASSESSED: "Not assessed"}
+USUAL_NAMES = Coding.parse("normal=normal,tumor=tumor+tumour")
 OUTSIDE = "outside"
 
 
-def rasterize(text: str, shape: tuple[int, int], labels: Coding | None) -> Array:
-    """A pixel belongs to an outline that holds its center. Where outlines nest, the smaller wins.
+def rasterize(text: str, shape: tuple[int, int], coding: Coding = USUAL_NAMES) -> Array:
+    """A class map. A pixel belongs to the smallest outline that holds its center.
 
-    What no outline covers is unlabelled, unless `labels` lists "outside" as normal.
+    What no outline covers is unlabelled, unless `coding` lists "outside" as normal.
     """
-    labels = labels or DEFAULT_LABELS
-    mask = np.full(shape, NORMAL if OUTSIDE in labels.normal else NOT_ASSESSED, np.uint8)
+    normal = coding.classes.normal
+    class_map = np.full(shape, normal if OUTSIDE in coding.words[normal] else NO_CLASS, np.uint8)
     outlines = sorted(read_outlines(text, shape), key=lambda outline: -outline[1].area)
     names = {name for name, _ in outlines}
-    if names - {"not assessed"} and not names & (labels.tumor | labels.normal):
+    if names - {"not assessed"} and not any(names & own for own in coding.words):
         raise InputError(
             f"None of its outlines is classed as tumor or normal; it has {sorted(names)}. Class "
             "them in QuPath, or say what they mean, as in `labels` tumor=carcinoma,normal=stroma."
@@ -38,9 +39,8 @@ def rasterize(text: str, shape: tuple[int, int], labels: Coding | None) -> Array
         cols = np.arange(max(0, int(left)), min(shape[1], int(right) + 1))
         shapely.prepare(area)
         y, x = np.nonzero(shapely.intersects_xy(area, cols + 0.5, rows[:, None] + 0.5))
-        label = TUMOR if name in labels.tumor else NORMAL if name in labels.normal else NOT_ASSESSED
-        mask[rows[y], cols[x]] = label
-    return mask
+        class_map[rows[y], cols[x]] = coding.by_name(name)
+    return class_map
 
 
 def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
@@ -52,14 +52,14 @@ def outline(mask: Array, simulated: bool = False) -> dict[str, Any]:
 
 
 def collection(classed: Sequence[tuple[int, Any]], simulated: bool) -> dict[str, Any]:
-    """QuPath annotations, from labels and their GeoJSON geometries."""
+    """QuPath annotations, from a mask's values and their GeoJSON geometries."""
     features = [
         {
             "type": "Feature",
             "geometry": geometry,
             "properties": {
                 "objectType": "annotation",
-                "classification": {"name": CLASS_NAMES[label], "color": list(PALETTE[label])},
+                "classification": {"name": MASK_NAMES[label], "color": list(PALETTE[label])},
                 **({"name": SIMULATED_NOTICE} if simulated else {}),
             },
         }
@@ -70,7 +70,7 @@ def collection(classed: Sequence[tuple[int, Any]], simulated: bool) -> dict[str,
 
 def _borders(mask: Array) -> Any:
     """Straight lines between unlike pixels and around the image, which meet only at their ends."""
-    padded = np.pad(mask, 1, constant_values=len(CLASS_NAMES))
+    padded = np.pad(mask, 1, constant_values=len(MASK_NAMES))
     # For each corner of a pixel: whether a border leaves it to the left, right, top and bottom.
     across, down = padded[1:] != padded[:-1], padded[:, 1:] != padded[:, :-1]
     left, right, up, below = across[:, :-1], across[:, 1:], down[:-1], down[1:]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from acquisition.annotations.masks import CODING_KEY, NOT_ASSESSED, PALETTE
+from acquisition.annotations.classes import NOT_ASSESSED
+from acquisition.annotations.masks import CODING_KEY, PALETTE
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from acquisition.files.images import open_image, stored_values

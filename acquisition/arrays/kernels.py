@@ -5,35 +5,25 @@ abort the process when two requests enter them at once.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba's own loads its whole compiler, and SciPy, to run code that is compiled already."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def kernel(signature: Any = None, **options: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """With no `signature`, it is compiled for the types of each call."""
 
     def compile_function(function: Callable[P, R]) -> Callable[P, R]:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        with suppress(RuntimeError):  # Neither the install nor a home folder can hold the cache.
-            compiled._cache = _QuickCache(function)
+        settings = {"nogil": True, "error_model": "numpy", **options}
+        try:
+            compiled = numba.njit(cache=True, **settings)(function)
+        except RuntimeError:  # Neither the install nor a home folder can hold the cache.
+            compiled = numba.njit(**settings)(function)
         if signature:
             compiled.compile(signature)
             compiled.disable_compile()

@@ -57,12 +57,11 @@ def calibrate(
 ) -> None:
     """Turn raw counts into reflectance; NaN where it cannot be known."""
     from acquisition.files import write_cube
-    from inference.calibration import formula as calibration
     from inference.opening import Opening
 
     options.protect_inputs(output, raw, white, dark)
-    inputs = Opening(wavelengths, axes, variable).open(raw, white, dark)
-    cube = calibration.calibrate(*inputs, line_scan=line_scan, lazy=True)
+    specimen = Opening(wavelengths, axes, variable, line_scan).open(raw, white, dark)
+    cube = specimen.reflectance(is_lazy=True)
     write_cube(cube, output, overwrite=overwrite)
     print(f"Wrote {output}: {cube}")
 

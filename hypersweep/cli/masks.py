@@ -44,7 +44,7 @@ def classify(
 ) -> None:
     """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
     from acquisition.errors import InputError
-    from inference.models.adaptation import adapted
+    from inference.batch import adapted, classify_files
     from inference.models.model import load_model
     from inference.opening import Opening, Paths
 
@@ -61,13 +61,15 @@ def classify(
     if normal_mask and not normal and len(cubes) > 1:
         raise InputError("With several cubes, say which one --normal-mask marks, with --normal.")
     first = Paths(cubes[0], white, dark)
-    loaded = adapted(loaded, normal, normal_mask, first, opening)
     if is_mask:
-        result = loaded.classify(*opening.open(*first.located()), line_scan=line_scan)
+        result = classify_files(loaded, first, opening, normal, normal_mask)
         save_mask(result.mask, output, result.simulated)
         print(f"Wrote {output}: {describe(result)}")
-    else:
-        _classify_batch(loaded, cubes, white, dark, opening, output)
+        return
+    if normal or normal_mask:
+        sample = opening.open_normal(normal, first) if normal else opening.open(*first.located())
+        loaded = adapted(loaded, sample, normal_mask)
+    _classify_batch(loaded, cubes, white, dark, opening, output)
 
 
 def label(
@@ -105,9 +107,11 @@ def save_mask(mask: "Array", output: Path, simulated: bool, is_truth: bool = Fal
 
 
 def describe(result: "Result") -> str:
+    from acquisition.annotations.classes import NORMAL, TUMOR
+
     reasons = ", ".join(f"{share:.1%} {why}" for why, share in result.not_assessed().items())
     return (
-        f"{(result.mask == 1).mean():.1%} tumor, {(result.mask == 0).mean():.1%} normal"
+        f"{(result.mask == TUMOR).mean():.1%} tumor, {(result.mask == NORMAL).mean():.1%} normal"
         + f"; not assessed: {reasons}" * bool(reasons)
         + " (SIMULATED DATA)" * result.simulated
     )

@@ -119,11 +119,11 @@ def capture(
 
 def _save_result(captured: "Captured", output: Path) -> None:
     from inference.results.folder import write_result
-    from inference.results.pictures import color
+    from inference.specimen import Specimen
 
     result = captured.result
     if output.suffix.lower() == ".png":
         masks.save_mask(result.mask, output, result.simulated)
     else:
-        write_result(result, color(captured.cube), output)
+        write_result(result, Specimen(captured.cube), output)
     print(f"Wrote {output}: {masks.describe(result)}")

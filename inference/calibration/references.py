@@ -1,15 +1,16 @@
 """Lining up white and dark references with a capture, and refusing those that do not fit."""
 
-from typing import Any
+from copy import copy
+from typing import Self
 
 import numpy as np
 
-from acquisition.arrays.lazy import Array, CubeData, sample_grid, tiles
+from acquisition.arrays.lazy import Array, CubeData, tiles
 from acquisition.cube import Cube, CubeInfo, Role, Wavelengths, find_bands
 from acquisition.errors import BadReferenceError, InputError, name_bands
-from acquisition.files import read_cube
+from inference.calibration.clipping import Clipping
+from inference.calibration.sampling import band_levels, sample_of
 
-SAMPLE_GRID = (24, 32)
 LIT_ABOVE_NOISE = 5.0
 MOST_SATURATED_SHARE = 0.02
 EXPOSURE_TOLERANCE = 0.005
@@ -18,8 +19,7 @@ EXPOSURE_TOLERANCE = 0.005
 class References:
     """White and dark data of the capture's own shape, and the levels that decide validity.
 
-    `floor` is the least white - dark per band that counts as lit. A value is saturated from
-    `saturation` up, or when it equals `plateau`, a clipping level inferred from the data.
+    `floor` is the least white - dark per band that counts as lit.
     """
 
     def __init__(
@@ -39,24 +39,27 @@ class References:
         self.wavelengths = wavelengths
         self.simulated = white.simulated or dark.simulated
         self._names = {"white": _title("white", white), "dark": _title("dark", dark)}
-        white = _with_bands("white", white, wavelengths).crop(capture.region)
+        whole_white = white.crop(capture.region)
+        white = _with_bands("white", whole_white, wavelengths)
         dark = _with_bands("dark", dark, wavelengths).crop(capture.region)
         described = {"the capture": capture, self._names["white"]: white.info}
         _check_settings(described | {self._names["dark"]: dark.info}, wavelengths)
         self.tile_reflectance = np.array(white.info.tile_reflectance or 1.0)
 
-        known = capture.saturation or white.info.saturation
-        self.saturation: float = known or _type_limit(white.data.dtype)
-        self._white_sample = sample_grid(white.data, *SAMPLE_GRID).astype(np.float32)
-        self._dark_sample = sample_grid(dark.data, *SAMPLE_GRID).astype(np.float32)
-        self.plateau = np.nan if known else clipping_level(self._white_sample)
-        self._infers_clipping = not known
+        if stated := capture.saturation or white.info.saturation:
+            self.clipping = Clipping(stated)
+            self._white_sample = sample_of(white.data).astype(np.float32)
+        else:
+            every_band = sample_of(whole_white.data).astype(np.float32)
+            self.clipping = Clipping.inferred(every_band, white.data.dtype)
+            self._white_sample = every_band[find_bands(whole_white.wavelengths, wavelengths)]
+        self._dark_sample = sample_of(dark.data).astype(np.float32)
         self.white = self._with_shape("white", white, frame_shape, line_scan)
         self.dark = self._with_shape("dark", dark, frame_shape, line_scan)
 
         self.floor = np.broadcast_to(LIT_ABOVE_NOISE * _noise(self._dark_sample), len(wavelengths))
-        self._white_level = _levels(self._white_sample, 0.75)
-        self._dark_level = np.broadcast_to(_levels(self._dark_sample), len(wavelengths))
+        self._white_level = band_levels(self._white_sample, 0.75)
+        self._dark_level = np.broadcast_to(band_levels(self._dark_sample), len(wavelengths))
         self._span = self._white_level - self._dark_level
         self._lit = self._span > self.floor
         self._check_light()
@@ -70,14 +73,16 @@ class References:
                 "with longer exposures, or train a model without those bands."
             )
 
-    def check_capture(self, raw: Cube) -> None:
+    def checked(self, raw: Cube) -> Self:
+        """These references, with the clipping that a sample of the specimen shows."""
+        self._check_specimen(raw.take(find_bands(raw.wavelengths, self.wavelengths)))
+        checked = copy(self)
+        checked.clipping = self.clipping.shown_by(np.asarray(raw.data, np.float32))
+        return checked
+
+    def _check_specimen(self, raw: Cube) -> None:
         """Catch mix-ups that only the values show, in files that do not say what they are."""
-        if raw.info.kind == "raw" and not self._infers_clipping:
-            return
-        sample = sample_grid(raw.data, *SAMPLE_GRID).astype(np.float32)
-        if self._infers_clipping and (level := clipping_level(sample)) > self._white_level.max():
-            self.saturation = min(self.saturation, level)
-        level = _levels(sample)[self._lit]
+        level = band_levels(np.asarray(raw.data, np.float32))[self._lit]
         white, dark = self._white_level[self._lit], self._dark_level[self._lit]
         name = raw.name or "The capture"
         if raw.data.dtype.kind == "f" and np.median(level) < 1.5 and np.median(white) > 20:
@@ -97,16 +102,13 @@ class References:
                 "reached the dark; check the files or retake the dark."
             )
 
-    def _is_saturated(self, values: Array) -> Array:
-        return np.asarray((values >= self.saturation) | (values == self.plateau))
-
     def _check_light(self) -> None:
         white, dark = self._names["white"], self._names["dark"]
         if (self._span < -self.floor).mean() > 0.5:
             raise BadReferenceError(
                 f"The white and dark references are swapped: {dark} is brighter than {white}."
             )
-        saturated = self._is_saturated(self._white_sample).sum(axis=(1, 2))
+        saturated = self.clipping.covers(self._white_sample).sum(axis=(1, 2))
         too_many = saturated > max(4, MOST_SATURATED_SHARE * self._white_sample[0].size)
         if too_many.any():
             raise BadReferenceError(
@@ -145,49 +147,13 @@ class References:
                 part = cube.data[tile]
                 # One saturated line spoils the column; an average would hide that.
                 line[tile[0], 0] += part.sum(axis=1, dtype=np.float64) / rows
-                line[tile[0], 0] += np.where(self._is_saturated(part).any(axis=1), np.inf, 0)
+                line[tile[0], 0] += np.where(self.clipping.covers(part).any(axis=1), np.inf, 0)
             return np.broadcast_to(line.astype(np.float32), shape)
         return cube.data if cube.shape == shape else np.broadcast_to(np.asarray(cube.data), shape)
 
 
-def recorded_references(
-    raw: Cube, white: Cube | None, dark: Cube | Array | None
-) -> tuple[Cube | None, Cube | Array | None]:
-    """The given references, or else those that a stored capture was taken with."""
-    if not isinstance(raw, Cube):
-        raise InputError("Give a Cube: hs.read_cube(path) or hs.Cube(data, wavelengths).")
-    name = raw.name or "The cube"
-    if raw.info.kind in ("white", "dark"):
-        raise BadReferenceError(
-            f"{name} is a {raw.info.kind} reference, not a specimen. The files may be swapped."
-        )
-    if raw.info.kind == "reflectance" and not (white is None and dark is None):
-        raise InputError(f"{name} is calibrated already. Leave out the white and dark references.")
-    if white is None and "white" in raw.references:
-        white = read_cube(raw.references["white"])
-    if dark is None and "dark" in raw.references:
-        dark = read_cube(raw.references["dark"])
-    return white, dark
-
-
-def clipping_level(sample: Array) -> float:
-    """Where a sensor of unknown depth clips: a pile-up at the top, else the next full scale."""
-    values = sample[np.isfinite(sample)]
-    if not values.size or (top := float(values.max())) <= 2 or top != round(top):
-        return np.nan
-    _, counts = np.unique(values, return_counts=True)
-    is_noisy = len(counts) >= 64
-    if is_noisy and counts[-1] >= max(16, 10 * counts[-6:-1].max()):
-        return top
-    return next((2.0**bits - 1 for bits in (8, 10, 12, 14, 16) if 2**bits > top), np.nan)
-
-
 def _title(role: Role, cube: Cube) -> str:
     return f"the {role} reference" + (f" {cube.name}" if cube.name else "")
-
-
-def _type_limit(dtype: np.dtype[Any]) -> float:
-    return float(np.iinfo(dtype).max) if dtype.kind in "ui" else np.inf
 
 
 def _with_bands(role: Role, cube: Cube, wavelengths: Wavelengths) -> Cube:
@@ -229,16 +195,9 @@ def _check_settings(described: dict[str, CubeInfo], wavelengths: Wavelengths) ->
                 )
 
 
-def _levels(sample: Array, quantile: float = 0.5) -> Array:
-    """A quantile per band that passes over NaN, which sorts last."""
-    ordered = np.sort(sample.reshape(len(sample), -1), axis=1)
-    count = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
-    return np.asarray(ordered[np.arange(len(ordered)), (count * quantile).round().astype(int)])
-
-
 def _noise(dark: Array) -> Array:
     """A robust standard deviation per band, from differences between pixels."""
     flat = dark.reshape(len(dark), -1)
     if flat.shape[1] < 2:
         return np.zeros(len(dark))
-    return np.asarray(np.nan_to_num(_levels(np.abs(np.diff(flat)))) * 1.4826 / np.sqrt(2))
+    return np.asarray(np.nan_to_num(band_levels(np.abs(np.diff(flat)))) * 1.4826 / np.sqrt(2))

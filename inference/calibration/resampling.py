@@ -20,6 +20,11 @@ class Resampling:
     used: NDArray[np.intp]
     matrix: Array | None
 
+    @property
+    def bands(self) -> int:
+        """How many the model has."""
+        return len(self.used if self.matrix is None else self.matrix)
+
     def apply(self, bands: Array) -> Array:
         """Along the first axis. NaN spreads only to the wavelengths next to it."""
         if self.matrix is None:
@@ -28,6 +33,12 @@ class Resampling:
         for target, source in zip(*np.nonzero(self.matrix), strict=True):
             resampled[target] += self.matrix[target, source] * bands[source]
         return resampled
+
+    def complete_bands(self, received: Array) -> Array:
+        """Which of the model's bands the `received` ones are enough for."""
+        if self.matrix is None:
+            return received.copy()
+        return np.asarray(~self.matrix[:, ~received].any(axis=1))
 
     def pull_back(self, weights: Array) -> Array:
         """Weights on the model's bands, as weights on the cube's."""

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
+from skimage import filters
 
+from acquisition.annotations.masks import WARNING_KEY
 from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.disk import naming
@@ -31,7 +33,7 @@ def read_fluorescence(path: Path) -> tuple[Array, bool]:
             return np.array(stored.data[0]), stored.info.simulated
         with open_image(path) as image:
             pixels = stored_values(image.convert("RGB") if image.mode == "P" else image)
-            simulated = SIMULATED_NOTICE in str(image.info.get("Warning"))
+            simulated = SIMULATED_NOTICE in str(image.info.get(WARNING_KEY))
     return (pixels[..., 1 if pixels.shape[2] > 2 else 0] if pixels.ndim == 3 else pixels), simulated
 
 
@@ -39,7 +41,7 @@ def label_fluorescence(image: Array, threshold: float | None = None) -> tuple[Ar
     """A mask (1 tumor, 0 normal) and the threshold used: by default Otsu's, after a median."""
     smooth = ndimage.median_filter(np.nan_to_num(image.astype(np.float32)), 3)
     if threshold is None:
-        threshold = _otsu(smooth)
+        threshold = float(filters.threshold_otsu(smooth))  # type: ignore[no-untyped-call]
         dim, bright = smooth[smooth <= threshold], smooth[smooth > threshold]
         spread = (
             np.sqrt((dim.var() * dim.size + bright.var() * bright.size) / smooth.size)
@@ -54,11 +56,3 @@ def label_fluorescence(image: Array, threshold: float | None = None) -> tuple[Ar
     regions, _ = ndimage.label(ndimage.binary_fill_holes(smooth > threshold))
     large = np.bincount(regions.ravel()) >= SMALLEST_FOCUS * smooth.size
     return (large[regions] & (regions > 0)).astype(np.uint8), float(threshold)
-
-
-def _otsu(image: Array) -> float:
-    counts, edges = np.histogram(image, 256)
-    below = np.cumsum(counts)[:-1] / image.size
-    sums = np.cumsum(counts * (edges[:-1] + edges[1:]) / 2) / image.size
-    between = (sums[-1] * below - sums[:-1]) ** 2 / np.maximum(below * (1 - below), 1e-12)
-    return float(edges[1 + between.argmax()])

@@ -6,17 +6,19 @@ import io
 import numpy as np
 from matplotlib.figure import Figure
 
-from acquisition.annotations.masks import NORMAL, PALETTE, TUMOR
+from acquisition.annotations.masks import PALETTE
 from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
-from inference.cohorts.cohort import Case, Cohort
+from inference.cohorts.case import Case
+from inference.cohorts.cohort import Cohort
 from inference.evaluation.metrics import ROC_POINTS
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import thumbnail
 from inference.features.superpixels import Superpixels
+from inference.measuring.one_pass import measure
 from inference.measuring.superpixels import guide_image
 from inference.models.model_file import ModelCard
-from inference.results import pictures as render
+from inference.results.pictures import as_png
 
 LINE_STYLES = ("-", "--", "-.", ":")
 
@@ -40,10 +42,11 @@ def roc_curves(evaluation: Evaluation) -> str:
 def class_spectra(cohort: Cohort, spectra: Array, labels: Array) -> str:
     figure = Figure((6.4, 4.6), layout="constrained")
     axes = figure.add_subplot(xlabel="Wavelength (nm)", ylabel="Reflectance")
-    for label, name, style in ((NORMAL, "Normal", "-"), (TUMOR, "Tumor", "--")):
+    colors = cohort.classes.mask_of(np.array(cohort.classes.indices))
+    for label, name in enumerate(cohort.classes):
         mean, sd = spectra[labels == label].mean(axis=0), spectra[labels == label].std(axis=0)
-        color = "#{:02x}{:02x}{:02x}".format(*PALETTE[label])
-        axes.plot(cohort.wavelengths, mean, style, color=color, label=name)
+        color = "#{:02x}{:02x}{:02x}".format(*PALETTE[colors[label]])
+        axes.plot(cohort.wavelengths, mean, LINE_STYLES[label % 4], color=color, label=name.title())
         axes.fill_between(
             cohort.wavelengths, mean - sd, mean + sd, color=color, alpha=0.2, linewidth=0
         )
@@ -53,8 +56,8 @@ def class_spectra(cohort: Cohort, spectra: Array, labels: Array) -> str:
 
 def specimen_panels(case: Case, card: ModelCard) -> dict[str, str]:
     assert isinstance(card.features, Superpixels)
-    capture = case.capture(np.array(card.wavelengths), card.scale)
-    measured = capture.measure(card.features.weights(len(card.wavelengths)))
+    frames = case.open().frames(np.array(card.wavelengths), card.scale)
+    measured = measure(frames, card.features.weights(len(card.wavelengths)))
     measured, screening = card.tissue.apply(measured)
     valid = thumbnail(measured.reasons) == 0
     first, second = (
@@ -71,7 +74,7 @@ def specimen_panels(case: Case, card: ModelCard) -> dict[str, str]:
         "Component 2": second,
         "Superpixels": outlined.astype(np.uint8),
     }
-    truth = thumbnail(case.truth(capture.frame_shape).mask)
+    truth = thumbnail(case.truth(frames.shape).mask)
     uris = {name: _picture_uri(picture, card.simulated) for name, picture in pictures.items()}
     return uris | {"Truth": mask_picture(truth, card.simulated)}
 
@@ -81,7 +84,7 @@ def mask_picture(mask: Array, simulated: bool) -> str:
 
 
 def _picture_uri(picture: Array, simulated: bool) -> str:
-    return _uri(render.as_png(picture, simulated))
+    return _uri(as_png(picture, simulated))
 
 
 def _figure_uri(figure: Figure, title: str, simulated: bool) -> str:

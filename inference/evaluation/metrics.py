@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.arrays.lazy import Array
 from inference.results.result import Result
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from acquisition.progress import Progress
-from inference.cohorts.cohort import Case
+from inference.cohorts.case import Case
 from inference.evaluation.metrics import Tally
 from inference.models.model import Model
 from inference.models.model_file import ModelCard
@@ -72,7 +72,7 @@ def _score_patient(
         tally, masks = Tally(), []
         for case, truth in zip(cases, truths, strict=True):
             if used:
-                result = used.classify(*case.open(), line_scan=case.opening.line_scan)
+                result = used.classify_specimen(case.open())
                 tally.add(result, truth)
             masks.append(thumbnail(result.mask if used else np.full_like(truth, NOT_ASSESSED)))
         first = cases[0]
@@ -97,9 +97,8 @@ def _adapt(model: Model, cases: list[Case], truths: list[Array]) -> Model | None
     region = truths[chosen] == NORMAL
     if not pure:
         region &= (np.cumsum(region.sum(axis=1)) <= areas[chosen] / 3)[:, None]
-    case = cases[chosen]
     try:
-        adapted = model.for_patient(*case.open(), region=region, line_scan=case.opening.line_scan)
+        adapted = model.adapted_to(cases[chosen].open(), region)
     except InputError:
         return None
     truths[chosen] = np.where(region, np.uint8(NOT_ASSESSED), truths[chosen])

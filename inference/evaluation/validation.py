@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from acquisition.annotations.classes import Classes
 from acquisition.arrays.threads import cores
 from acquisition.disk import StrPath
 from acquisition.errors import InputError
 from acquisition.progress import Progress, quietly
-from inference.cohorts.cohort import Case, Cohort, open_cohort
+from inference.cohorts.case import Case
+from inference.cohorts.cohort import open_cohort
+from inference.cohorts.splits import Fold, Split, describe_split, plan_folds
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import PatientScore, run_fold
 from inference.features.base import Examples
@@ -20,19 +23,11 @@ from inference.models.model_file import ModelCard
 from inference.training.catalog import DEFAULT_METHOD
 from inference.training.method import Method, split_options
 from inference.training.options import TrainingOptions
-from inference.training.steps import draft, examples_per_case, extract, patient_folds, survey_all
+from inference.training.recipe import TrainingSet
+from inference.training.steps import draft, examples_per_case, extract, survey_all
 from inference.training.workers import Workers
 
-Split = Literal["patient", "random"]
 MOST_HELD_SPECIMENS = 2000
-
-
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """`training` indexes the cases that are learned from."""
-
-    training: list[int]
-    held_out: list[Case]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +62,7 @@ def evaluate(
     variants = _variants([methods] if isinstance(methods, str) else methods, training_options)
     shared = next(iter(variants.values())).options
     opened = open_cohort(cohort, **reading)
-    cases, plan = _plan(opened, split, folds, shared.seed)
+    cases, plan = plan_folds(opened, split, folds, shared.seed)
     with Workers(scheduler, progress) as workers:
         surveys = survey_all(replace(opened, cases=cases), workers)
         shell = replace(opened, cases=[])
@@ -90,7 +85,7 @@ def evaluate(
         scores = sorted(scored, key=lambda score: order[score.patient])
         evaluation = Evaluation(
             scores,
-            _describe(split, len(plan), len(order)),
+            describe_split(split, len(plan), len(order)),
             split == "random",
             opened.simulated,
             shared.as_published,
@@ -121,7 +116,17 @@ def _run(
     for case, own, found in zip(cases, users, extracted, strict=True):
         for trial, examples in zip(own, found, strict=True):
             training[trial].append((case.patient, examples))
-    calls = [(t.name, t.method, t.card, training[t], t.fold.held_out, for_patient) for t in trials]
+    calls = [
+        (
+            t.name,
+            t.method,
+            t.card,
+            TrainingSet(Classes(t.card.classes), training[t]),
+            t.fold.held_out,
+            for_patient,
+        )
+        for t in trials
+    ]
     scored = workers.map_apart("Training and scoring folds", run_fold, calls)
     return [score for fold in scored for score in fold]
 
@@ -149,38 +154,3 @@ def _variants(names: Sequence[str], options: dict[str, Any]) -> dict[str, Method
     if not variants:
         raise InputError("Give at least one method and one superpixel count.")
     return variants
-
-
-def _plan(
-    cohort: Cohort, split: Split, folds: int | None, seed: int
-) -> tuple[list[Case], list[Fold]]:
-    """The cases as training sees them, and the folds."""
-    cases, patients = cohort.cases, cohort.patients
-    if split == "random" and folds is None:
-        training, testing = (
-            [replace(case, split=(seed + number, side)) for number, case in enumerate(cases)]
-            for side in (True, False)
-        )
-        return training, [Fold(list(range(len(cases))), testing)]
-    if split != "patient":
-        raise InputError("`split` is 'patient' or 'random', and `folds` goes only with 'patient'.")
-    count = len(patients) if folds is None else folds
-    if not 2 <= count <= len(patients):
-        raise InputError(
-            f"{count} folds cannot be made of {len(patients)} patients. Validation needs at "
-            "least 2 folds, and a patient for each."
-        )
-    fold_of = patient_folds(patients, count, seed)
-    return cases, [
-        Fold(
-            [number for number, case in enumerate(cases) if fold_of[case.patient] != fold],
-            [case for case in cases if fold_of[case.patient] == fold],
-        )
-        for fold in range(count)
-    ]
-
-
-def _describe(split: Split, folds: int, patients: int) -> str:
-    if split == "random":
-        return "random 75/25 split (optimistic: the same patients train and test)"
-    return "leave one patient out" if folds == patients else f"{folds} folds grouped by patient"

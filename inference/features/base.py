@@ -1,4 +1,4 @@
-"""The contract between a pass over a capture and a classifier."""
+"""The contract between a pass over a specimen and a classifier."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,12 +8,30 @@ from typing import ClassVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NO_CLASS
+from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.lazy import Array
-from inference.models.screening import Screening
-from inference.specimen import Measured
+from inference.measuring.one_pass import Measured
 
+# From inputs to scores with a leading class axis. The first class is left out of it, as it has
+# what the others leave; two classes so cost no more than one score.
 Classifier = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """Per block. `coordinates` are brightness, then shape, in units of the training spread."""
+
+    coordinates: Array
+    familiar: Array
+    measurable: Array
+
+    def accepted(self) -> Array:
+        """A block with one bad pixel has no mean, so it is judged by its neighbors."""
+        rows, cols = self.familiar.shape
+        padded = np.pad(self.familiar, 1)
+        beside = np.any([padded[y : y + rows, x : x + cols] for y, x in np.ndindex(3, 3)], axis=0)
+        return np.asarray(self.familiar | (beside & ~self.measurable))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +46,8 @@ class Examples:
 class Features(BaseModel, ABC):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    # Whether the input is one whole image, or else rows, which go in batches.
+    is_image: ClassVar[bool] = False
     rows_per_batch: ClassVar[int] = 64
     # Whether its values depend on the training patients. If not, folds and methods share them.
     is_fitted: ClassVar[bool] = False
@@ -45,43 +65,40 @@ class Features(BaseModel, ABC):
 
     @abstractmethod
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
         """Training inputs, computed as `score` computes them."""
 
     @abstractmethod
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
-        """A float32 score per pixel. It may add to `measured.reasons`."""
+        """float32 scores, (classes, rows, cols). It may add to `measured.reasons`."""
 
     @abstractmethod
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
-        """A score per block from block spectra alone, for provisional masks."""
-
-
-def majority(labels: Array, truth: Array, count: int) -> Array:
-    """The commoner class in each region; none where under a quarter of it is labelled."""
-    votes = np.bincount((labels * 3 + truth).ravel(), minlength=3 * count).reshape(count, 3)
-    labelled = votes[:, NORMAL] + votes[:, TUMOR]
-    enough = (labelled > 0) & (3 * labelled >= votes[:, NOT_ASSESSED])
-    return np.where(enough, votes[:, TUMOR] > votes[:, NORMAL], NOT_ASSESSED).astype(np.uint8)
+        """Scores per block from block spectra alone, for provisional masks."""
 
 
 def draw(labels: Array, most: int, seed: int = 0) -> Array:
-    """Ascending flat indices of up to `most` labelled items, half from each class if it can."""
+    """Ascending flat indices of up to `most` labelled items, as many of each class as it can."""
     random = np.random.default_rng(seed)
-    rare, common = sorted((np.flatnonzero(labels == label) for label in (NORMAL, TUMOR)), key=len)
-    rare = random.choice(rare, min(len(rare), most // 2), replace=False)
-    common = random.choice(common, min(len(common), most - len(rare)), replace=False)
-    return np.sort(np.concatenate([rare, common]))
+    last = int(labels.max(initial=0, where=labels != NO_CLASS))
+    by_class = sorted((np.flatnonzero(labels == index) for index in range(last + 1)), key=len)
+    chosen = []
+    for done, own in enumerate(by_class):
+        chosen.append(random.choice(own, min(len(own), most // (len(by_class) - done)), False))
+        most -= len(chosen[-1])
+    return np.sort(np.concatenate(chosen))
 
 
 def drawn_examples(x: Array, labels: Array, most: int) -> Examples:
     chosen = draw(labels, most)
-    return Examples(x[chosen], labels.ravel()[chosen], int((labels != NOT_ASSESSED).sum()))
+    return Examples(x[chosen], labels.ravel()[chosen], int((labels != NO_CLASS).sum()))
 
 
 def score_where(wanted: Array, x: Array, classify: Classifier) -> Array:
-    """Scores shaped like `wanted`, from one row of `x` for each of its true entries."""
-    scores = np.full(wanted.shape, np.nan, np.float32)
-    scores[wanted] = classify(x)
+    """Each class's scores shaped like `wanted`, from a row of `x` for each of its true entries."""
+    found = classify(x)
+    scores = np.full((len(found), *wanted.shape), np.nan, np.float32)
+    for plane, own in zip(scores, found, strict=True):
+        plane[wanted] = own
     return scores

@@ -4,14 +4,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.annotations.classes import NO_CLASS
+from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.lazy import Array, thinning
-from inference.features.base import Classifier, Examples, Features
+from inference.features.base import Classifier, Examples, Features, Screening
 from inference.features.components import Basis
 from inference.features.refinement import refine
 from inference.measuring.blocks import block_labels
-from inference.models.screening import Screening
-from inference.specimen import Measured
+from inference.measuring.one_pass import Measured
 
 TRAINING_BLOCKS = 5000
 FARTHEST = 6.0
@@ -26,29 +26,29 @@ class BlockImage(Features):
     kind: Literal["block-image"] = "block-image"
     guide: Basis
 
-    rows_per_batch: ClassVar[int] = 1
+    is_image: ClassVar[bool] = True
     is_fitted: ClassVar[bool] = True
 
     def weights(self, bands: int) -> Array:
         return self.guide.weights()[:2]
 
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
-        labels = np.where(screening.familiar, block_labels(truth), np.uint8(NOT_ASSESSED))
+        labels = np.where(screening.familiar, block_labels(truth), NO_CLASS)
         step = thinning(labels.size, TRAINING_BLOCKS)
         return Examples(
             _input(screening)[..., ::step, ::step].copy(),
             labels[None, ::step, ::step].copy(),
-            int((labels != NOT_ASSESSED).sum()),
+            int((labels != NO_CLASS).sum()),
         )
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
-        scores = classify(_input(screening))[0]
+        scores = classify(_input(screening))[:, 0]
         return refine(scores, screening.familiar, measured.sums, measured.scales, measured.reasons)
 
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
-        return np.asarray(classify(_input(screening))[0])
+        return np.asarray(classify(_input(screening))[:, 0])
 
 
 def _input(screening: Screening) -> Array:

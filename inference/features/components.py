@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
-from inference.features.base import Classifier, Features, score_where
-from inference.models.screening import Screening, principal_axes
-from inference.specimen import Measured
+from inference.features.base import Classifier, Features, Screening, score_where
+from inference.measuring.one_pass import Measured, measure
+from inference.measuring.spectra import principal_axes
 
 COMPONENTS = 2
 
@@ -64,7 +64,7 @@ class ComponentFeatures(Features):
         """The component images, (2, rows, cols)."""
         if self.per_cube:
             basis = self._basis_for(measured.spectra[:, screening.familiar].T)
-            measured = measured.capture.measure(basis.weights())
+            measured = measure(measured.frames, basis.weights())
         sums = np.ascontiguousarray(measured.sums)
         factors = (measured.scales[0] / measured.scales[1:]).astype(np.float32)
         images = np.empty((len(factors), *measured.reasons.shape), np.float32)

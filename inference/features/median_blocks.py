@@ -5,23 +5,24 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.annotations.classes import NO_CLASS
+from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array, contiguous
 from acquisition.arrays.threads import in_strips
-from inference.features.base import Classifier, Examples, Features, drawn_examples, score_where
-from inference.measuring.blocks import block_counts, block_labels
-from inference.measuring.one_pass import (
-    BLOCK,
-    SUM_RANGE,
-    add_weighted,
-    block_shape,
-    expand_blocks,
-    sum_blocks,
+from inference.calibration.frames import Frames
+from inference.features.base import (
+    Classifier,
+    Examples,
+    Features,
+    Screening,
+    drawn_examples,
+    score_where,
 )
-from inference.models.screening import Screening
+from inference.measuring.accumulator import SUM_RANGE, add_weighted, sum_blocks
+from inference.measuring.blocks import BLOCK, block_counts, block_labels, block_shape, expand_blocks
+from inference.measuring.one_pass import Measured
 from inference.reasons import Reason
-from inference.specimen import CEILINGS, Capture, Measured
 
 
 class MedianBlocks(Features):
@@ -40,21 +41,21 @@ class MedianBlocks(Features):
         The glare cut needs every band, so blocks that it touches take a second pass.
         """
         kept = measured.reasons <= Reason.UNFAMILIAR
-        sums, intensity = _filtered_sums(measured.capture, kept)
+        sums, intensity = _filtered_sums(measured.frames, kept)
         glare = kept & (intensity > glare_cut(intensity[kept], self.glare_share))
         if glare.any():
             measured.reasons[glare] = Reason.GLARE
             kept &= ~glare
-            sums, _ = _filtered_sums(measured.capture, kept)
+            sums, _ = _filtered_sums(measured.frames, kept)
         counts = block_counts(kept).astype(np.float32)
         sums /= np.where(counts > 0, counts, np.float32(np.nan))
-        return measured.capture.resampling.apply(sums)
+        return measured.frames.resampling.apply(sums)
 
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
         blocks = self.blocks(measured)
-        labels = np.where(np.isnan(blocks[0]), NOT_ASSESSED, block_labels(truth))
+        labels = np.where(np.isnan(blocks[0]), NO_CLASS, block_labels(truth))
         return drawn_examples(blocks.reshape(len(blocks), -1).T, labels, most)
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
@@ -82,17 +83,18 @@ def glare_cut(intensity: Array, share: float) -> float:
     return float(special.gammainccinv(shape, share) * values.mean() / shape)
 
 
-def _filtered_sums(capture: Capture, kept: Array) -> tuple[Array, Array]:
+def _filtered_sums(frames: Frames, kept: Array) -> tuple[Array, Array]:
     """Block sums of the median-filtered `kept` pixels, and each pixel's sum over the bands."""
-    height, width = capture.frame_shape
-    count = len(capture.wavelengths)
+    count, height, width = frames.cube.shape
     sums = np.empty((count, *block_shape(kept.shape)), np.float32)
     intensity = np.zeros(kept.shape, np.int32)
-    weight = np.float32(SUM_RANGE / (count * CEILINGS[capture.scale]))
+    weight = np.float32(SUM_RANGE / (count * frames.ceiling))
 
     def add(bands: slice, rows: slice) -> None:
         first = max(rows.start - 1, 0)
-        values = contiguous(capture.reflectance(bands, slice(first, min(rows.stop + 1, height))))
+        values = contiguous(
+            frames.samples(bands, slice(first, min(rows.stop + 1, height))).reflectance()
+        )
         in_strips(
             lambda strip: _median_sums(
                 values,
@@ -109,7 +111,7 @@ def _filtered_sums(capture: Capture, kept: Array) -> tuple[Array, Array]:
             BLOCK,
         )
 
-    for tile in capture.tiles():
+    for tile in frames.tiles(BLOCK):
         add(*tile)
     return sums, intensity
 

@@ -4,29 +4,32 @@ from typing import Literal
 
 import numpy as np
 
-from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.annotations.classes import NO_CLASS
+from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.lazy import Array
 from inference.features.base import (
     Classifier,
     Examples,
     Features,
+    Screening,
     draw,
     drawn_examples,
     score_where,
 )
 from inference.features.components import ComponentFeatures, correct_curvature
-from inference.models.screening import Screening
-from inference.specimen import Measured
+from inference.measuring.one_pass import Measured
 
 
 class PixelComponents(ComponentFeatures):
     kind: Literal["pixel-components"] = "pixel-components"
 
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
         valid = measured.reasons == 0
-        return drawn_examples(self.images(measured, screening)[:, valid].T, truth[valid], most)
+        return drawn_examples(
+            self.images(measured, screening)[:, valid].T, truth.class_map[valid], most
+        )
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
         valid = measured.reasons == 0
@@ -41,19 +44,20 @@ class PixelSpectra(Features):
         return True
 
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
-        labels = np.where(measured.reasons == 0, truth, NOT_ASSESSED)
-        chosen = np.zeros(truth.shape, bool)
+        labels = np.where(measured.reasons == 0, truth.class_map, NO_CLASS)
+        chosen = np.zeros(labels.shape, bool)
         chosen.flat[draw(labels, most)] = True
-        spectra = [strip[:, chosen[rows]].T for rows, strip in measured.capture.strips()]
-        available = int((labels != NOT_ASSESSED).sum())
-        return Examples(correct_curvature(np.concatenate(spectra)), truth[chosen], available)
+        spectra = [strip[:, chosen[rows]].T for rows, strip in measured.frames.strips()]
+        available = int((labels != NO_CLASS).sum())
+        return Examples(correct_curvature(np.concatenate(spectra)), labels[chosen], available)
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
         valid = measured.reasons == 0
         return np.concatenate(
-            [self._score(strip, valid[rows], classify) for rows, strip in measured.capture.strips()]
+            [self._score(strip, valid[rows], classify) for rows, strip in measured.frames.strips()],
+            axis=1,
         )
 
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:

@@ -10,17 +10,19 @@ from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
 from inference.features.components import divide_sums
-from inference.measuring.one_pass import BLOCK, sum_blocks
+from inference.measuring.accumulator import sum_blocks
+from inference.measuring.blocks import BLOCK
 
 # The guide difference at which a block's weight halves, as a share of the guide's spread.
 LIKENESS = 0.3
 
 
 def refine(scores: Array, familiar: Array, sums: Array, scales: Array, reasons: Array) -> Array:
-    """`sums` and `scales` are a pixel's total and its guide projection. Unfamiliar blocks count
-    only where no familiar one is near."""
+    """`scores` has a leading class axis. `sums` and `scales` are a pixel's total and its guide
+    projection. Unfamiliar blocks count only where no familiar one is near.
+    """
     guide = np.empty((1, *reasons.shape), np.float32)
-    block_guide = np.empty(scores.shape, np.float32)
+    block_guide = np.empty(familiar.shape, np.float32)
     factors = (scales[0] / scales[1:]).astype(np.float32)
 
     def prepare(rows: slice) -> None:
@@ -31,12 +33,17 @@ def refine(scores: Array, familiar: Array, sums: Array, scales: Array, reasons: 
     spread = float(block_guide[familiar].std()) if familiar.any() else 0.0
     sharpness = np.float32(1 / (LIKENESS * spread) if spread > 1e-12 else 0)
     trust = np.where(familiar, np.float32(1), np.float32(1e-6))
-    blocks = np.pad(np.stack([scores, block_guide, trust]), ((0, 0), (1, 1), (1, 1)), "edge")
-    refined = np.empty(reasons.shape, np.float32)
-    in_strips(
-        lambda rows: _upsample(blocks, guide[0], sharpness, rows.start, rows.stop, refined),
-        *reasons.shape,
-    )
+    refined = np.empty((len(scores), *reasons.shape), np.float32)
+
+    def upsample(own: Array, out: Array) -> None:
+        blocks = np.pad(np.stack([own, block_guide, trust]), ((0, 0), (1, 1), (1, 1)), "edge")
+        in_strips(
+            lambda rows: _upsample(blocks, guide[0], sharpness, rows.start, rows.stop, out),
+            *reasons.shape,
+        )
+
+    for own, out in zip(scores, refined, strict=True):
+        upsample(own, out)
     return refined
 
 

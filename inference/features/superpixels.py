@@ -5,15 +5,15 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from acquisition.annotations.masks import NOT_ASSESSED
+from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
-from inference.features.base import Classifier, Examples, drawn_examples, majority, score_where
+from inference.features.base import Classifier, Examples, Screening, drawn_examples, score_where
 from inference.features.components import ComponentFeatures
 from inference.measuring import MOST_SUPERPIXELS
+from inference.measuring.blocks import region_labels
+from inference.measuring.one_pass import Measured
 from inference.measuring.superpixels import Segments, slic
-from inference.models.screening import Screening
-from inference.specimen import Measured
 
 
 class Superpixels(ComponentFeatures):
@@ -36,11 +36,13 @@ class Superpixels(ComponentFeatures):
         return segments, (totals[filled, :-1] / totals[filled, -1:]).astype(np.float32), filled
 
     def examples(
-        self, measured: Measured, screening: Screening, truth: Array, most: int
+        self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
         segments, means, filled = self.segment(measured, screening)
-        usable = np.where(measured.reasons == 0, truth, np.uint8(NOT_ASSESSED))
-        return drawn_examples(means, majority(segments.image(), usable, len(filled))[filled], most)
+        usable = truth.within(measured.reasons == 0)
+        return drawn_examples(
+            means, region_labels(usable, segments.image(), len(filled))[filled], most
+        )
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
         segments, means, filled = self.segment(measured, screening)

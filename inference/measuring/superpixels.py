@@ -27,11 +27,12 @@ class Segments(NamedTuple):
     shape: tuple[int, ...]
 
     def image(self, per_superpixel: Array | None = None) -> Array:
-        """The labels, counted from 0, or a value for each superpixel, at every pixel."""
-        per_run = self.labels if per_superpixel is None else per_superpixel[self.labels]
-        flat = np.empty(self.starts[-1], per_run.dtype)
-        _paint(self.starts, per_run, flat)
-        return flat.reshape(self.shape)
+        """The labels, counted from 0, or (..., superpixels) values, at every pixel."""
+        per_run = self.labels if per_superpixel is None else per_superpixel[..., self.labels]
+        images = np.empty((*per_run.shape[:-1], *self.shape), per_run.dtype)
+        for index in np.ndindex(per_run.shape[:-1]):
+            _paint(self.starts, np.ascontiguousarray(per_run[index]), images[index].ravel())
+        return images
 
 
 def guide_image(values: Array, valid: Array) -> Array:

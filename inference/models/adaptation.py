@@ -1,33 +1,32 @@
-"""Adapting a model to a patient from files, as the command line and the service are given them."""
+"""Adapting to a patient: the gain per band that turns their normal into the training patients'."""
 
-from dataclasses import replace
-from pathlib import Path
+import numpy as np
 
-from acquisition.annotations.ground_truth import read_region
-from acquisition.arrays.lazy import sample_grid
-from inference.calibration.references import SAMPLE_GRID
-from inference.models.model import Model
-from inference.opening import Inputs, Opening, Paths
-from inference.specimen import scale_of
+from acquisition.arrays.lazy import Array
+from acquisition.errors import InputError
+from inference.calibration.frames import Frames
+from inference.measuring.blocks import block_counts
+from inference.measuring.one_pass import block_spectra
+from inference.measuring.spectra import log_spectra
+from inference.models.screening import TissueModel
 
-
-def adapted(
-    model: Model, normal: Path | None, mask: Path | None, specimen: Paths, opening: Opening
-) -> Model:
-    """To the cube `normal` or, without one, to the specimen; within `mask` if there is one."""
-    if not (normal or mask):
-        return model
-    if normal:
-        sample = _open_normal(specimen._replace(cube=normal), replace(opening, is_shared=True))
-    else:
-        sample = opening.open(*specimen.located())
-    region = read_region(mask, sample.cube.shape[1:]) if mask else None
-    return model.for_patient(*sample, region=region, line_scan=opening.line_scan)
+LEAST_NORMAL_BLOCKS = 4
 
 
-def _open_normal(paths: Paths, opening: Opening) -> Inputs:
-    """It borrows the specimen's references, unless it has its own or is calibrated."""
-    cube = opening.read(paths.cube)
-    if cube.references or scale_of(sample_grid(cube.data, *SAMPLE_GRID)) == "reflectance":
-        return Inputs(cube, None, None)
-    return opening.open(cube, *paths.located()[1:])
+def patient_gain(tissue: TissueModel, normal: Frames, region: Array | None) -> Array:
+    spectra = block_spectra(normal)
+    chosen = tissue.screen(spectra).familiar
+    if region is not None:
+        if np.shape(region) != normal.shape:
+            raise InputError(
+                f"The normal region has shape {np.shape(region)}, but the cube's frames are "
+                f"{normal.shape}. Give a boolean array of that shape."
+            )
+        chosen &= block_counts(np.asarray(region) == 0) == 0
+    if chosen.sum() < LEAST_NORMAL_BLOCKS:
+        raise InputError(
+            "The normal sample has too little that looks like the training tissue. Give at "
+            "least 15 x 15 pixels of normal tissue, free of glare."
+        )
+    own = log_spectra(spectra[:, chosen]).mean(axis=1, dtype=np.float64)
+    return np.asarray(np.exp(tissue.normal - own))

@@ -1,9 +1,9 @@
-"""From scores to a mask. Clean-ups move the score too, so score >= threshold is the mask."""
+"""From the tumor's score to a mask. Clean-ups move the score too, so the two always agree."""
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from acquisition.annotations.masks import NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NOT_ASSESSED, TUMOR
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
@@ -24,7 +24,7 @@ class Decision(BaseModel):
     largest_only: bool = False
 
     def mask(self, score: Array, reasons: Array) -> Array:
-        """Changes `score` and `reasons` in place; the score is NaN where not assessed."""
+        """Changes the tumor's `score` and `reasons` in place, to NaN where not assessed."""
         threshold = np.float32(self.threshold)
         mask = np.empty(score.shape, np.uint8)
         in_strips(

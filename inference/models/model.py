@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
@@ -11,23 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from acquisition.annotations.classes import Classes
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.disk import naming, publishing
 from acquisition.errors import InputError
-from inference.calibration.formula import load_block_kernels
+from inference.calibration.corrections import BandGain, Correction
+from inference.calibration.formula import load_samples_kernels
 from inference.calibration.resampling import resampling
-from inference.measuring.blocks import block_counts
-from inference.measuring.one_pass import expand_blocks
+from inference.measuring.blocks import expand_blocks
+from inference.measuring.one_pass import Measured, measure
 from inference.models import model_file
+from inference.models.adaptation import patient_gain
 from inference.models.bands import sweep_order
 from inference.models.runtime import Runtime
-from inference.models.screening import log_spectra
 from inference.results.result import Result
-from inference.specimen import Capture, Measured, Scale
+from inference.results.summary import ModelIdentity
+from inference.specimen import Specimen
 from inference.stream import Stream
-
-LEAST_NORMAL_BLOCKS = 4
 
 
 class Model:
@@ -38,10 +39,15 @@ class Model:
 
     def __init__(self, content: bytes, subject: str | None = None) -> None:
         self.content, self.subject = content, subject
-        self._graph, self.card = model_file.parse(content)
-        self.run = Runtime(content, self.card.features.rows_per_batch)
-        self.wavelengths: Wavelengths = np.array(self.card.wavelengths)
-        self.weights = self.card.features.weights(len(self.wavelengths))
+        self.card = card = model_file.parse(content)
+        self.classes = Classes(card.classes)
+        self.wavelengths: Wavelengths = np.array(card.wavelengths)
+        self.scale, self.needs_frames = card.scale, card.features.needs_frames
+        self.weights = card.features.weights(len(self.wavelengths))
+        self.corrections: tuple[Correction, ...] = ()
+        if card.patient_gain:
+            self.corrections = (BandGain(self.wavelengths, np.array(card.patient_gain)),)
+        self._classify = partial(Runtime(content, card.features).class_scores, classes=self.classes)
 
     @property
     def method(self) -> str:
@@ -63,13 +69,13 @@ class Model:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return {
-            "method": self.method,
-            "sha256": hashlib.sha256(self.content).hexdigest(),
-            "trained_on_simulated_data": self.simulated,
-            "as_published": self.card.as_published,
-            "adapted_to_patient": self.card.patient_gain is not None,
-        }
+        return ModelIdentity(
+            method=self.method,
+            sha256=hashlib.sha256(self.content).hexdigest(),
+            trained_on_simulated_data=self.simulated,
+            as_published=self.card.as_published,
+            adapted_to_patient=self.card.patient_gain is not None,
+        ).model_dump()
 
     def classify(
         self,
@@ -80,8 +86,11 @@ class Model:
         line_scan: bool = False,
     ) -> Result:
         """Classify raw counts with their references, or a reflectance cube with none."""
+        return self.classify_specimen(Specimen(cube, white, dark, line_scan))
+
+    def classify_specimen(self, specimen: Specimen) -> Result:
         started = perf_counter()
-        measured = self.measure(cube, white, dark, line_scan)
+        measured = self.measure(specimen)
         return self.conclude(measured, perf_counter() - started)
 
     def stream(
@@ -107,32 +116,17 @@ class Model:
         region: Array | None = None,
         line_scan: bool = False,
     ) -> "Model":
-        """A model adapted to a patient's known-normal specimen, or to a boolean `region` of it.
+        """A model adapted to a patient's known-normal specimen, or to a boolean `region` of it."""
+        return self.adapted_to(Specimen(normal, white, dark, line_scan), region)
 
-        Each band gets the gain that turns this patient's normal into the training patients'.
-        """
-        capture = Capture.of(normal, white, dark, self.wavelengths, self.scale, None, line_scan)
-        spectra = capture.measure(self.weights[:0]).spectra
-        chosen = self.card.tissue.screen(spectra).familiar
-        if region is not None:
-            if np.shape(region) != capture.frame_shape:
-                raise InputError(
-                    f"The normal region has shape {np.shape(region)}, but the cube's frames are "
-                    f"{capture.frame_shape}. Give a boolean array of that shape."
-                )
-            chosen &= block_counts(np.asarray(region) == 0) == 0
-        if chosen.sum() < LEAST_NORMAL_BLOCKS:
-            raise InputError(
-                "The normal sample has too little that looks like the training tissue. Give at "
-                "least 15 x 15 pixels of normal tissue, free of glare."
-            )
-        own = log_spectra(spectra[:, chosen]).mean(axis=1, dtype=np.float64)
+    def adapted_to(self, normal: Specimen, region: Array | None = None) -> "Model":
+        frames = normal.frames(self.wavelengths, self.scale)
         changes = {
-            "patient_gain": np.exp(self.card.tissue.normal - own).tolist(),
-            "simulated": self.simulated or capture.simulated,
+            "patient_gain": patient_gain(self.card.tissue, frames, region).tolist(),
+            "simulated": self.simulated or frames.simulated,
         }
-        content = model_file.serialize(self._graph, self.card.model_copy(update=changes))
-        return Model(content, normal.info.subject)
+        content = model_file.serialize(self.content, self.card.model_copy(update=changes))
+        return Model(content, normal.cube.info.subject)
 
     def save(self, path: str | PathLike[str]) -> None:
         if (path := Path(path)).exists() and path.suffix.lower() != ".onnx":
@@ -140,26 +134,19 @@ class Model:
         with publishing(path) as draft:
             draft.write_bytes(self.content)
 
-    @property
-    def scale(self) -> Scale:
-        return self.card.scale
-
-    def measure(
-        self, cube: Cube, white: Cube | None, dark: Cube | Array | None, line_scan: bool = False
-    ) -> Measured:
-        gain = self.card.patient_gain
-        capture = Capture.of(cube, white, dark, self.wavelengths, self.scale, gain, line_scan)
-        self.check_origin(cube.info)
-        return capture.measure(self.weights)
+    def measure(self, specimen: Specimen) -> Measured:
+        frames = specimen.corrected(*self.corrections).frames(self.wavelengths, self.scale)
+        self.check_origin(specimen.cube.info)
+        return measure(frames, self.weights)
 
     def conclude(self, measured: Measured, measuring_s: float) -> Result:
         """The end of every classification, whether of a cube or of a stream."""
         started = perf_counter()
         measured, screening = self.card.tissue.apply(measured)
         screened = perf_counter()
-        score = self.card.features.score(measured, screening, self.run)
+        scores = self.card.features.score(measured, screening, self._classify)
         scored = perf_counter()
-        result = self._result(score, measured)
+        result = self._result(scores, measured)
         seconds = {
             "read_and_calibrate": measuring_s,
             "screen": screened - started,
@@ -169,15 +156,16 @@ class Model:
         return replace(result, stage_ms={k: round(s * 1e3, 2) for k, s in seconds.items()})
 
     def conclude_early(self, measured: Measured, known: Array) -> Result:
-        """A provisional result, from block spectra whose missing bands were estimated."""
-        measured, screening = self.card.tissue.apply(measured, known)
-        scores = self.card.features.score_blocks(measured.spectra, screening, self.run)
-        score = np.ascontiguousarray(expand_blocks(scores, measured.reasons.shape))
-        return replace(self._result(score, measured), provisional=True)
+        """A provisional result, from block spectra that have only the `known` bands."""
+        spectra = self.card.tissue.complete(measured.spectra, known)
+        measured, screening = self.card.tissue.apply(replace(measured, spectra=spectra), known)
+        by_block = self.card.features.score_blocks(spectra, screening, self._classify)
+        scores = np.ascontiguousarray(expand_blocks(by_block, measured.reasons.shape))
+        return replace(self._result(scores, measured), provisional=True)
 
     def warm_up(self) -> None:
         """Load every kernel, so that the first real cube is as quick as the rest."""
-        load_block_kernels()
+        load_samples_kernels()
         spectrum = np.exp(self.card.tissue.normal, dtype=np.float32)
         shading = np.linspace(0.9, 1.1, 40 * 40, dtype=np.float32).reshape(40, 40)
         cube = Cube(spectrum[:, None, None] * shading, self.wavelengths)
@@ -200,12 +188,16 @@ class Model:
                 "Use this subject's own."
             )
 
-    def _result(self, score: Array, measured: Measured) -> Result:
-        mask = self.card.decision.mask(score, measured.reasons)
-        capture = measured.capture
-        simulated = self.simulated or capture.simulated
+    def _result(self, scores: Array, measured: Measured) -> Result:
         return Result(
-            mask, score, measured.reasons, self.threshold, simulated, self.identity, capture.info
+            self.classes,
+            scores,
+            measured.reasons,
+            self.card.decision.mask(scores[self.classes.tumor - 1], measured.reasons),
+            self.threshold,
+            self.simulated or measured.frames.simulated,
+            self.identity,
+            measured.frames.cube.info,
         )
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:

@@ -2,32 +2,48 @@
 
 import json
 from collections.abc import Iterator
-from importlib.util import find_spec
-from pathlib import Path
-from runpy import run_path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from google.protobuf import message_factory, text_format
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError, Message
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
-from acquisition.cube import SIMULATED_NOTICE, checked_wavelengths
+from acquisition.annotations.classes import NORMAL_AND_TUMOR, Classes
+from acquisition.cube import RESEARCH_NOTICE, SIMULATED_NOTICE, checked_wavelengths
 from acquisition.errors import InputError, explain
+from inference.calibration.scale import Scale
 from inference.features import AnyFeatures
 from inference.models.decision import Decision
 from inference.models.screening import TissueModel
-from inference.specimen import Scale
-
-if TYPE_CHECKING:
-    from onnx import ModelProto, TensorProto
-else:
-    # The schema alone: importing the onnx package would add 0.4 s to every command.
-    _schema = run_path(str(Path(find_spec("onnx").origin).with_name("onnx_ml_pb2.py")))
-    ModelProto, TensorProto = _schema["ModelProto"], _schema["TensorProto"]
 
 FORMAT_VERSION = 1
 METADATA_KEY = "hypersweep"
 MAX_MODEL_BYTES = 512 * 2**20
+
+# The fields of ONNX's ModelProto that are ours to read and write; protobuf passes the rest on
+# untouched. Importing onnx itself would double the time of a short command.
+_ENVELOPE_SCHEMA = """
+    name: "envelope"
+    message_type { name: "Entry"
+        field { name: "key" number: 1 type: TYPE_STRING }
+        field { name: "value" number: 2 type: TYPE_STRING } }
+    message_type { name: "Model"
+        field { name: "producer_name" number: 2 type: TYPE_STRING }
+        field { name: "doc_string" number: 6 type: TYPE_STRING }
+        field { name: "metadata_props" number: 14 type_name: "Entry" label: LABEL_REPEATED } }
+"""
+_Envelope: Any = message_factory.GetMessages(
+    [text_format.Parse(_ENVELOPE_SCHEMA, FileDescriptorProto())]
+)["Model"]
 
 
 class ModelCard(BaseModel):
@@ -38,7 +54,7 @@ class ModelCard(BaseModel):
     format_version: Literal[1] = 1
     method: str
     as_published: bool = False
-    classes: tuple[Literal["normal"], Literal["tumor"]] = ("normal", "tumor")
+    classes: Annotated[tuple[str, ...], AfterValidator(Classes)] = NORMAL_AND_TUMOR
     wavelengths: list[PositiveFloat]
     scale: Scale
     simulated: bool
@@ -61,10 +77,11 @@ class ModelCard(BaseModel):
         return self
 
 
-def serialize(graph: ModelProto, card: ModelCard) -> bytes:
-    described = ModelProto.FromString(graph.SerializeToString())
+def serialize(graph: bytes, card: ModelCard) -> bytes:
+    """`graph` is an ONNX file, whose earlier card is replaced."""
+    described = _Envelope.FromString(graph)
     described.producer_name = "hypersweep"
-    described.doc_string = "For research only; not a medical device."
+    described.doc_string = RESEARCH_NOTICE
     if card.simulated:
         described.doc_string += f" Trained on {SIMULATED_NOTICE}."
     del described.metadata_props[:]
@@ -72,23 +89,23 @@ def serialize(graph: ModelProto, card: ModelCard) -> bytes:
     return bytes(described.SerializeToString())
 
 
-def parse(content: bytes) -> tuple[ModelProto, ModelCard]:
+def parse(content: bytes) -> ModelCard:
     if content[:1] == b"\x80" or content[:2] == b"PK":
         raise InputError(
             "It is a pickle or a PyTorch checkpoint, which could run code. "
             "Give an ONNX file from `hypersweep train`."
         )
     try:
-        graph = ModelProto.FromString(content)
+        envelope = _Envelope.FromString(content)
+        points_outside = _points_outside(content)
     except DecodeError:
         raise InputError("It is not an ONNX file, or it is cut off. Copy it again.") from None
-    for tensor in _tensors(graph):
-        if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
-            raise InputError(
-                "It points to weights in other files, which are never opened. "
-                "Give a self-contained model from `hypersweep train`."
-            )
-    metadata = {entry.key: entry.value for entry in graph.metadata_props}
+    if points_outside:
+        raise InputError(
+            "It points to weights in other files, which are never opened. "
+            "Give a self-contained model from `hypersweep train`."
+        )
+    metadata = {entry.key: entry.value for entry in envelope.metadata_props}
     if METADATA_KEY not in metadata:
         raise InputError(
             "It has no hypersweep metadata, so its wavelengths and preprocessing are unknown. "
@@ -101,14 +118,24 @@ def parse(content: bytes) -> tuple[ModelProto, ModelCard]:
             f"reads version {FORMAT_VERSION}. Upgrade hypersweep."
         )
     try:
-        return graph, ModelCard(**fields)
+        return ModelCard(**fields)
     except ValidationError as error:
         raise InputError(f"Its metadata is damaged ({explain(error)}). Train it again.") from None
 
 
-def _tensors(message: Any) -> Iterator[TensorProto]:
+def _points_outside(content: bytes) -> bool:
+    """A tensor names another file under the key "location", so most graphs need no search."""
+    if b"location" not in content:
+        return False
+    import onnx
+
+    tensors = _tensors(onnx.load_from_string(content))
+    return any(t.data_location == t.EXTERNAL or t.external_data for t in tensors)
+
+
+def _tensors(message: Any) -> Iterator[Any]:
     """Every tensor at any depth: in subgraphs, functions, attributes and sparse tensors."""
-    if message.DESCRIPTOR is TensorProto.DESCRIPTOR:
+    if message.DESCRIPTOR.name == "TensorProto":
         yield message
         return
     for field, value in message.ListFields():

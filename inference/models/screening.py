@@ -5,21 +5,21 @@ range and its shape is within a distance that patients left out of the fit staye
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat
 
-from acquisition.annotations.masks import NORMAL
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
-from inference.measuring.one_pass import BLOCK
+from inference.features.base import Screening
+from inference.measuring.blocks import BLOCK
+from inference.measuring.one_pass import Measured
+from inference.measuring.spectra import log_spectra, principal_axes
 from inference.reasons import Reason
-from inference.specimen import Measured
 
-DARKEST = np.float32(0.002)
 MOST_COMPONENTS = 9
 # Calibration is never better than this, so no direction is held tighter (RMS of log spectra).
 TOLERANCE = 0.015
@@ -28,22 +28,6 @@ LEAST_DISTANCE_LIMIT = 5.0
 BRIGHTNESS_MARGIN = float(np.log(2.5))
 CHUNK = 1024
 UNFAMILIAR = np.uint8(Reason.UNFAMILIAR)
-
-
-@dataclass(frozen=True, eq=False)
-class Screening:
-    """Per block. `coordinates` are brightness, then shape, in units of the training spread."""
-
-    coordinates: Array
-    familiar: Array
-    measurable: Array
-
-    def accepted(self) -> Array:
-        """A block with one bad pixel has no mean, so it is judged by its neighbors."""
-        rows, cols = self.familiar.shape
-        padded = np.pad(self.familiar, 1)
-        beside = np.any([padded[y : y + rows, x : x + cols] for y, x in np.ndindex(3, 3)], axis=0)
-        return np.asarray(self.familiar | (beside & ~self.measurable))
 
 
 class TissueModel(BaseModel):
@@ -78,7 +62,7 @@ class TissueModel(BaseModel):
         )
 
     def apply(self, measured: Measured, known: Array | None = None) -> tuple[Measured, Screening]:
-        """Screen a capture, and mark what is unfamiliar. `known` are the bands so far.
+        """Screen a specimen, and mark what is unfamiliar. `known` are the bands so far.
 
         Pixels are held to the brightness range too: a block on the specimen's edge can pass as
         dim tissue, and its share of the plate would be called a tumor margin.
@@ -92,6 +76,10 @@ class TissueModel(BaseModel):
             measured.reasons, screening.accepted(), measured.sums, np.int32(least), np.int32(most)
         )
         return replace(measured, reasons=marked), screening
+
+    def distances(self, spectra: Array) -> Array:
+        """How unlike the training tissue each of (bands, n) spectra is in shape."""
+        return self._locate(np.ascontiguousarray(spectra))[1]
 
     def complete(self, spectra: Array, known: Array) -> Array:
         """Whole spectra from the `known` bands alone: the most likely tissue that fits them."""
@@ -125,13 +113,8 @@ class TissueModel(BaseModel):
         return coordinates, np.sqrt(inside + outside)
 
 
-def log_spectra(spectra: Array, out: Array | None = None) -> Array:
-    floored = np.maximum(spectra, DARKEST, out=out)
-    return np.asarray(np.log(floored, out=floored))
-
-
-def fit_tissue(by_patient: Sequence[Array], labels: Sequence[Array]) -> TissueModel:
-    """From (blocks, bands) reflectance of each patient's labelled tissue."""
+def fit_tissue(by_patient: Sequence[Array], are_normal: Sequence[Array]) -> TissueModel:
+    """From (blocks, bands) reflectance of each patient's labelled tissue, and which is normal."""
     logs = [log_spectra(spectra) for spectra in by_patient]
     means = np.array([part.mean(axis=0, dtype=np.float64) for part in logs])
     centered = [part - mean.astype(np.float32) for part, mean in zip(logs, means, strict=True)]
@@ -145,11 +128,10 @@ def fit_tissue(by_patient: Sequence[Array], labels: Sequence[Array]) -> TissueMo
         others = everyone[everyone % folds != fold] if folds > 2 else everyone
         fitted = _gaussian(means[others], within[others])
         for left_out in everyone[fold::folds]:
-            _, distance = fitted._locate(np.ascontiguousarray(by_patient[left_out].T))
-            distances.append(np.quantile(distance, 0.95))
+            distances.append(np.quantile(fitted.distances(by_patient[left_out].T), 0.95))
     brightness = np.concatenate([part.mean(axis=1) for part in logs]) - np.mean(model.center)
     low, high = np.quantile(brightness, (0.01, 0.99)).tolist()
-    normals = [part[own == NORMAL] for part, own in zip(logs, labels, strict=True)]
+    normals = [part[own] for part, own in zip(logs, are_normal, strict=True)]
     limit = DISTANCE_MARGIN * float(np.quantile(distances, 0.9))
     return model.model_copy(
         update={
@@ -160,14 +142,6 @@ def fit_tissue(by_patient: Sequence[Array], labels: Sequence[Array]) -> TissueMo
             ).tolist(),
         }
     )
-
-
-def principal_axes(covariance: Array, count: int) -> tuple[Array, Array]:
-    """The top variances and their axes as rows, each with its largest entry positive."""
-    variances, axes = np.linalg.eigh(covariance)
-    axes = axes.T[::-1][:count]
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return variances[::-1][:count], axes * signs[:, None]
 
 
 def _gaussian(means: Array, within: Array) -> TissueModel:

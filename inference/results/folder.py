@@ -1,53 +1,63 @@
 """A result as a folder of files."""
 
 import hashlib
+import io
 import json
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tifffile
-
-from acquisition.annotations.masks import require_replaceable, write_mask
-from acquisition.annotations.outlines import outline
-from acquisition.arrays.lazy import Array
+from acquisition.annotations.masks import require_replaceable
 from acquisition.arrays.threads import in_parallel
-from acquisition.cube import SIMULATED_NOTICE
 from acquisition.disk import publishing
 from acquisition.errors import InputError
 from inference.results import pictures
+from inference.results.layers import LAYER_FILES, MASK_FILE, OUTLINES_FILE, Layers
 from inference.results.result import Result
+from inference.results.summary import Summary
+from inference.specimen import Specimen
 
-SUMMARY, OUTLINES = "summary.json", "regions.geojson"
-FILES = ("mask.png", "score.tif", "color.png", "overlay.png", OUTLINES, SUMMARY)
+SUMMARY, MASK, OUTLINES = "summary.json", MASK_FILE.name, OUTLINES_FILE.name
+STORED = {name: entry for name, entry in LAYER_FILES.items() if entry[1].is_stored}
+FILES = (*STORED, SUMMARY)
 
 
-def write_result(result: Result, color: Array, folder: Path, **details: Any) -> None:
+def write_result(result: Result, specimen: Specimen, folder: Path, **details: Any) -> None:
     """Write `FILES`. The summary goes first and comes last, so it vouches for the others."""
     _require_replaceable(folder)
+    color = pictures.color(specimen)
+    layers = result.layers_with(color=lambda: color)
     (folder / SUMMARY).unlink(missing_ok=True)
-    marks = result.simulated, result.provisional
-    description = f"Tumor score; NaN is not assessed. {SIMULATED_NOTICE * result.simulated}"
-    with publishing(folder / "mask.png") as mask:
+    with publishing(folder / MASK) as draft:
 
-        def write_picture(name: str, picture: Array) -> None:
-            mask.with_name(name).write_bytes(pictures.as_png(picture, *marks))
+        def write(name: str) -> None:
+            layer, kind = STORED[name]
+            with draft.with_name(name).open("wb") as file:
+                kind.write(layers[layer], layers, file)
 
-        writers: list[Callable[[], object]] = [
-            lambda: write_picture("overlay.png", pictures.overlay(color, result.mask)),
-            lambda: write_picture("color.png", color),
-            lambda: write_mask(result.mask, mask, *marks),
-            lambda: tifffile.imwrite(
-                mask.with_name("score.tif"), result.score, description=description, metadata=None
-            ),
-            lambda: mask.with_name(OUTLINES).write_text(
-                json.dumps(outline(result.mask, result.simulated))
-            ),
-        ]
-        in_parallel(lambda write: write(), writers)
+        # The last layers are pictures, which take longest.
+        in_parallel(write, reversed(STORED))
     details["outlines_sha256"] = _outlines_hash(folder)
     with publishing(folder / SUMMARY) as summary:
         summary.write_text(json.dumps(result.summary() | details, indent=2))
+
+
+def stored_layers(folder: Path, summary: Summary) -> Layers:
+    sources = {
+        layer: partial(kind.read, folder / name)
+        for name, (layer, kind) in STORED.items()
+        if kind.read
+    }
+    return Layers(sources, summary.threshold, summary.simulated, summary.provisional)
+
+
+def file_content(folder: Path, summary: Summary, name: str) -> bytes:
+    """Of one of `LAYER_FILES`."""
+    if name in STORED:
+        return (folder / name).read_bytes()
+    (layer, kind), layers = LAYER_FILES[name], stored_layers(folder, summary)
+    kind.write(layers[layer], layers, content := io.BytesIO())
+    return content.getvalue()
 
 
 def earlier_summary(folder: Path) -> dict[str, Any]:
@@ -61,9 +71,9 @@ def earlier_summary(folder: Path) -> dict[str, Any]:
 
 def _require_replaceable(folder: Path) -> None:
     """Only an earlier result is replaced, and only if nobody has corrected it."""
-    require_replaceable(folder / "mask.png")
+    require_replaceable(folder / MASK)
     summary, present = earlier_summary(folder), [n for n in FILES if (folder / n).exists()]
-    was_cut_off = "mask.png" in present and SUMMARY not in present
+    was_cut_off = MASK in present and SUMMARY not in present
     if present and not (summary or was_cut_off):
         raise InputError(f"{folder} holds {present[0]} already. Choose another output folder.")
     if OUTLINES in present and summary.get("outlines_sha256") not in (None, _outlines_hash(folder)):

@@ -1,42 +1,36 @@
 """Pictures for people: the specimen in color, the mask over it, and the score."""
 
-import io
+import zlib
 
 import numpy as np
-from imagecodecs import PNG, png_encode
-from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
+from PIL import Image, ImageDraw, ImageFont
 
-from acquisition.annotations.masks import NOT_ASSESSED, PALETTE, TUMOR, png_text
+from acquisition.annotations.classes import NOT_ASSESSED, TUMOR
+from acquisition.annotations.masks import PALETTE, WARNING_KEY, warning_of
 from acquisition.arrays.lazy import Array
-from acquisition.cube import SIMULATED_NOTICE, Cube
-from inference.calibration.formula import calibrate
-from inference.calibration.references import recorded_references
+from inference.specimen import Specimen
 
 RED_GREEN_BLUE_NM = np.array([620, 545, 470])
 SMALLEST_STAMPED_SIDE = 160
 PNG_HEADER_BYTES = 33
 
 
-def reflectance_of(
-    cube: Cube, bands: Array, white: Cube | None, dark: Cube | None, line_scan: bool = False
-) -> Array:
+def band_images(specimen: Specimen, bands: Array) -> Array:
     """A few bands as float32, calibrated if they are raw."""
-    part = cube.take(bands)
-    if part.info.kind in ("white", "dark") or recorded_references(part, white, dark)[0] is None:
-        return np.asarray(part.data, np.float32)
-    return np.asarray(calibrate(part, white, dark, line_scan=line_scan).data)
+    if specimen.has_references:
+        return np.asarray(specimen.reflectance(bands).data)
+    return np.asarray(specimen.cube.take(bands).data, np.float32)
 
 
-def color(
-    cube: Cube, white: Cube | None = None, dark: Cube | None = None, line_scan: bool = False
-) -> Array:
+def color(specimen: Specimen) -> Array:
     """(rows, cols, 3) uint8. False color, from three spread bands, if the range is not visible."""
-    distance = np.abs(np.subtract.outer(RED_GREEN_BLUE_NM, cube.wavelengths))
+    wavelengths = specimen.cube.wavelengths
+    distance = np.abs(np.subtract.outer(RED_GREEN_BLUE_NM, wavelengths))
     bands = distance.argmin(axis=1)
     if distance.min(axis=1).max() > 40:
-        bands = (np.array([0.85, 0.5, 0.15]) * len(cube.wavelengths)).astype(int)
+        bands = (np.array([0.85, 0.5, 0.15]) * len(wavelengths)).astype(int)
     distinct, channels = np.unique(bands, return_inverse=True)
-    levels = gray(reflectance_of(cube, distinct, white, dark, line_scan))
+    levels = gray(band_images(specimen, distinct))
     return np.stack([levels[channel] for channel in channels], axis=-1)
 
 
@@ -82,18 +76,23 @@ def score_picture(score: Array, threshold: float) -> Array:
 
 def as_png(picture: Array, simulated: bool, provisional: bool = False) -> bytes:
     """A PNG of the same size. Warnings go into its text, and onto it where they fit."""
+    from imagecodecs import PNG, png_encode
+
     image = Image.fromarray(picture)
-    warnings = [SIMULATED_NOTICE] * simulated + ["PROVISIONAL"] * provisional
-    if warnings and image.width >= SMALLEST_STAMPED_SIDE:
+    warning = warning_of(simulated, provisional)
+    if warning and image.width >= SMALLEST_STAMPED_SIDE:
         draw, size = ImageDraw.Draw(image := image.copy()), max(10, image.width // 55)
-        font, text = ImageFont.load_default(size), ", ".join(warnings)
-        _, _, right, bottom = draw.textbbox((size // 2, size // 3), text, font)
+        font = ImageFont.load_default(size)
+        _, _, right, bottom = draw.textbbox((size // 2, size // 3), warning, font)
         draw.rectangle((0, 0, right + size // 2, bottom + size // 2), "black")
-        draw.text((size // 2, size // 3), text, "white", font)
-    # Three times as fast as Pillow on noisy pictures, and half the size, but it writes no text.
+        draw.text((size // 2, size // 3), warning, "white", font)
+    # Quicker and smaller than Pillow's on noisy pictures, but it writes no text.
     png = png_encode(np.asarray(image), level=1, filter=PNG.FILTER.SUB, strategy=PNG.STRATEGY.RLE)
-    content = io.BytesIO()
-    content.write(png[:PNG_HEADER_BYTES])
-    for name, chunk, _ in png_text(simulated, provisional).chunks:
-        PngImagePlugin.putchunk(content, name, chunk)
-    return content.getvalue() + png[PNG_HEADER_BYTES:]
+    text = _text_chunk(WARNING_KEY, warning) if warning else b""
+    return bytes(png[:PNG_HEADER_BYTES]) + text + bytes(png[PNG_HEADER_BYTES:])
+
+
+def _text_chunk(key: str, text: str) -> bytes:
+    body = f"{key}\0{text}".encode("latin-1")
+    chunk = b"tEXt" + body
+    return len(body).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)

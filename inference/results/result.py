@@ -1,15 +1,19 @@
 """A classification: the mask, the score behind it, and what was left out and why."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR, Classes
 from acquisition.arrays.lazy import Array
-from acquisition.cube import CubeInfo
+from acquisition.cube import RESEARCH_NOTICE, CubeInfo
 from inference.measuring.regions import find_regions
 from inference.reasons import EXPLANATIONS, Reason
+from inference.results.layers import LAYERS, Layers
+from inference.results.summary import Summary, TumorRegion
 
 SUMMARY_VERSION = 1
 MOST_LISTED_REGIONS = 1000
@@ -20,17 +24,51 @@ class Result:
     """`mask` is uint8: 0 normal, 1 tumor, 2 not assessed. `score` is float32 from 0 to 1, NaN
     where not assessed, and at least `threshold` exactly where the mask says tumor. `reasons`
     holds a `Reason` per pixel. `simulated` is true if the data or the model's training data is.
+
+    `scores` has a plane for each of `classes` but the first, which has what they leave.
     """
 
-    mask: Array
-    score: Array
+    classes: Classes
+    scores: Array
     reasons: Array
+    mask: Array
     threshold: float
     simulated: bool
     model: dict[str, Any]
     info: CubeInfo
     provisional: bool = False
     stage_ms: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def score(self) -> Array:
+        return np.asarray(self.scores[self.classes.tumor - 1])
+
+    @property
+    def class_scores(self) -> Array:
+        """(classes, rows, cols), NaN where not assessed."""
+        scores = np.concatenate([np.maximum(1 - self.scores.sum(axis=0), 0)[None], self.scores])
+        scores[:, self.reasons > 0] = np.nan
+        return scores
+
+    @property
+    def class_map(self) -> Array:
+        """uint8 indices into `classes`, 255 where not assessed. The mask is a view of it: tumor
+        goes by the threshold, and the rest to the likeliest other class.
+        """
+        others = self.class_scores
+        others[self.classes.tumor] = -1
+        likeliest = others.argmax(axis=0).astype(np.uint8)
+        return np.where(self.mask == NORMAL, likeliest, self.classes.map_of(self.mask))
+
+    @property
+    def layers(self) -> Layers:
+        """Its images by name."""
+        return self.layers_with()
+
+    def layers_with(self, **others: Callable[[], Array]) -> Layers:
+        """And those that need the specimen, which a result does not keep."""
+        own = {name: partial(getattr, self, name) for name in LAYERS if name in dir(self)}
+        return Layers(own | others, self.threshold, self.simulated, self.provisional)
 
     def not_assessed(self) -> dict[str, float]:
         """The share of the field left out, for each reason that applies."""
@@ -53,12 +91,12 @@ class Result:
             for position in (rows, first_cols + (lengths - 1) / 2)
         )
         return [
-            {
-                "area_px": int(runs.size[region]),
-                "area_mm2": self._in_mm2(int(runs.size[region])),
-                "center_row": round(float(row[region]), 1),
-                "center_col": round(float(col[region]), 1),
-            }
+            TumorRegion(
+                area_px=int(runs.size[region]),
+                area_mm2=self._in_mm2(int(runs.size[region])),
+                center_row=round(float(row[region]), 1),
+                center_col=round(float(col[region]), 1),
+            ).model_dump()
             for region in largest
         ]
 
@@ -67,25 +105,25 @@ class Result:
         normal, tumor, left_out = (
             int(np.count_nonzero(self.mask == label)) for label in (NORMAL, TUMOR, NOT_ASSESSED)
         )
-        return {
-            "format_version": SUMMARY_VERSION,
-            "notice": "For research only; not a medical device.",
-            "simulated": self.simulated,
-            "provisional": self.provisional,
-            "subject": self.info.subject,
-            "specimen": self.info.specimen,
-            "shape": list(self.mask.shape),
-            "pixel_size_mm": self.info.pixel_size_mm,
-            "threshold": self.threshold,
-            "normal_share": normal / self.mask.size,
-            "tumor_share": tumor / self.mask.size,
-            "not_assessed_share": left_out / self.mask.size,
-            "not_assessed_reasons": self.not_assessed(),
-            "tumor_area_mm2": self._in_mm2(tumor),
-            "regions": self.regions(),
-            "model": self.model,
-            "stage_ms": self.stage_ms,
-        }
+        return Summary(
+            format_version=SUMMARY_VERSION,
+            notice=RESEARCH_NOTICE,
+            simulated=self.simulated,
+            provisional=self.provisional,
+            subject=self.info.subject,
+            specimen=self.info.specimen,
+            shape=self.mask.shape,
+            pixel_size_mm=self.info.pixel_size_mm,
+            threshold=self.threshold,
+            normal_share=normal / self.mask.size,
+            tumor_share=tumor / self.mask.size,
+            not_assessed_share=left_out / self.mask.size,
+            not_assessed_reasons=self.not_assessed(),
+            tumor_area_mm2=self._in_mm2(tumor),
+            regions=self.regions(),
+            model=self.model,
+            stage_ms=self.stage_ms,
+        ).model_dump(mode="json")
 
     def _in_mm2(self, pixels: int) -> float | None:
         return pixels * self.info.pixel_size_mm**2 if self.info.pixel_size_mm else None

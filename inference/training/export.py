@@ -9,6 +9,7 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array
 from acquisition.errors import HypersweepError
+from inference.features.base import Features
 from inference.models.runtime import Runtime
 from inference.training.recipe import Trained
 
@@ -32,8 +33,8 @@ def unseen_inputs(x: Array, count: int = 500) -> Array:
     return np.asarray(0.7 * x[first] + 0.3 * x[second], np.float32)
 
 
-def check_export(trained: Trained, inputs: Array, rows_per_batch: int) -> None:
-    exported = Runtime(trained.graph.SerializeToString(), rows_per_batch)(inputs)
+def check_export(trained: Trained, inputs: Array, features: Features) -> None:
+    exported = Runtime(trained.graph.SerializeToString(), features)(inputs)
     differs = ~(np.abs(exported - trained.predict(inputs)) <= SCORE_TOLERANCE)
     if differs.mean() > MOST_DISAGREEING:
         raise ExportError(
@@ -44,7 +45,7 @@ def check_export(trained: Trained, inputs: Array, rows_per_batch: int) -> None:
 
 
 def quantized(
-    graph: "ModelProto", x: Array, threshold: float, rows_per_batch: int
+    graph: "ModelProto", x: Array, threshold: float, features: Features
 ) -> tuple["ModelProto", str]:
     """The graph with 8-bit layers if that keeps its labels, else itself; and a note on which."""
     import onnx
@@ -82,9 +83,7 @@ def quantized(
             activation_type=quantization.QuantType.QUInt8,
         )
         small = onnx.load(target)
-    labels = [
-        Runtime(g.SerializeToString(), rows_per_batch)(check) >= threshold for g in (graph, small)
-    ]
+    labels = [Runtime(g.SerializeToString(), features)(check) >= threshold for g in (graph, small)]
     agreement = float(np.mean(labels[0] == labels[1]))
     if agreement >= LEAST_INT8_AGREEMENT:
         return small, f"Quantized to int8: {agreement:.2%} of labels equal the float model's."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from acquisition.annotations.classes import Classes
 from acquisition.arrays.lazy import Array
 from acquisition.progress import Progress, quietly
 from inference.features import AnyFeatures
@@ -16,7 +17,21 @@ from inference.models.decision import Decision
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-TrainingSet = Sequence[tuple[str, Examples]]
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """Each specimen's patient and examples, whose labels index `classes`."""
+
+    classes: Classes
+    specimens: Sequence[tuple[str, Examples]]
+
+    @property
+    def examples(self) -> list[Examples]:
+        return [examples for _, examples in self.specimens]
+
+    @property
+    def labels(self) -> Array:
+        return np.concatenate([examples.y.ravel() for examples in self.examples])
 
 
 @dataclass(frozen=True)
@@ -39,8 +54,8 @@ class Trained:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`features` is given sample spectra of the training tissue, (n, bands). `fit` is given each
-    specimen's patient and examples, of which there are about `most_examples` in all.
+    """`features` is given sample spectra of the training tissue, (n, bands). `fit` is given
+    about `most_examples` examples in all.
     """
 
     features: Callable[[Array], AnyFeatures]
@@ -56,9 +71,9 @@ class Recipe:
 
 def pooled(training: TrainingSet, most: int, seed: int) -> tuple[Array, Array, tuple[str, ...]]:
     """Every specimen's rows together, at most `most`, with a note if some were left out."""
-    x = np.concatenate([examples.x for _, examples in training])
-    y = np.concatenate([examples.y for _, examples in training])
+    x = np.concatenate([examples.x for examples in training.examples])
+    y = training.labels
     chosen = draw(y, most, seed)
-    available = sum(examples.available for _, examples in training)
+    available = sum(examples.available for examples in training.examples)
     note = f"Trained on a sample of {len(chosen):,} of the {available:,} labelled examples."
     return x[chosen], y[chosen], (note,) * (len(chosen) < available)

@@ -1,23 +1,26 @@
 """The four steps that `train` and `evaluate` share: survey, draft, extract and finish."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NO_CLASS, Classes
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from acquisition.progress import quietly
-from inference.cohorts.cohort import Case, Cohort
+from inference.calibration.scale import Scale
+from inference.cohorts.case import Case
+from inference.cohorts.cohort import Cohort
+from inference.cohorts.splits import patient_folds
 from inference.features.base import Examples, draw
 from inference.measuring.blocks import block_labels
+from inference.measuring.one_pass import block_spectra, measure_each
 from inference.models import model_file
 from inference.models.bands import most_informative
 from inference.models.model import Model
 from inference.models.model_file import ModelCard
 from inference.models.screening import fit_tissue
-from inference.specimen import Scale
 from inference.training.export import check_export, quantized, unseen_inputs
 from inference.training.method import Method
 from inference.training.processes import run_apart
@@ -47,17 +50,16 @@ def survey_all(cohort: Cohort, workers: Workers) -> list[Survey]:
 
 
 def survey(case: Case, wavelengths: Array, scale: Scale) -> Survey:
-    capture = case.capture(wavelengths, scale)
-    spectra = capture.measure(np.empty((0, len(wavelengths)))).spectra
-    labels = block_labels(case.truth(capture.frame_shape).mask)
-    labels[np.isnan(spectra.sum(axis=0))] = NOT_ASSESSED
+    frames = case.open().frames(wavelengths, scale)
+    spectra, labels = block_spectra(frames), block_labels(case.truth(frames.shape))
+    labels[np.isnan(spectra.sum(axis=0))] = NO_CLASS
     chosen = draw(labels, SURVEYED_BLOCKS)
     return Survey(case.patient, spectra.reshape(len(spectra), -1).T[chosen], labels.ravel()[chosen])
 
 
 def draft(cohort: Cohort, surveys: Sequence[Survey], method: Method) -> ModelCard:
     """Everything that is fitted before the classifier, from these surveys alone."""
-    require_both_classes(np.concatenate([s.labels for s in surveys]), "5 x 5 blocks")
+    require_every_class(cohort.classes, np.concatenate([s.labels for s in surveys]), "5 x 5 blocks")
     by_patient: dict[str, list[Survey]] = {}
     for one in surveys:
         if len(one.labels):
@@ -65,19 +67,22 @@ def draft(cohort: Cohort, surveys: Sequence[Survey], method: Method) -> ModelCar
     spectra = [np.concatenate([s.spectra for s in own]) for own in by_patient.values()]
     labels = [np.concatenate([s.labels for s in own]) for own in by_patient.values()]
     wavelengths = cohort.wavelengths
-    tissue = fit_tissue(spectra, labels)
+    are_normal = [own == cohort.classes.normal for own in labels]
+    tissue = fit_tissue(spectra, are_normal)
     if (bands := method.options.bands) and bands != len(wavelengths):
         if bands > len(wavelengths):
             raise InputError(f"`bands` {bands} is more than the cubes' {len(wavelengths)}.")
         located = tissue.screen(np.concatenate(spectra).T.copy()).coordinates
-        contrast = np.linalg.lstsq(np.cov(located), located @ _centered(np.concatenate(labels)))[0]
+        is_tumor = np.concatenate(labels) == cohort.classes.tumor
+        contrast = np.linalg.lstsq(np.cov(located), located @ (is_tumor - is_tumor.mean()))[0]
         kept = np.sort(most_informative(tissue, bands, contrast))
         wavelengths, spectra = wavelengths[kept], [part[:, kept] for part in spectra]
-        tissue = fit_tissue(spectra, labels)
+        tissue = fit_tissue(spectra, are_normal)
     recipe = method.recipe
     return ModelCard(
         method=method.name,
         as_published=method.options.as_published,
+        classes=cohort.classes,
         wavelengths=wavelengths.tolist(),
         scale=cohort.scale,
         simulated=cohort.simulated,
@@ -95,13 +100,14 @@ def extract(case: Case, wanted: Sequence[tuple[ModelCard, int]]) -> list[Example
     nothing fitted are computed once.
     """
     found: dict[int, Examples] = {}
+    specimen = case.open()
     for grid in dict.fromkeys(tuple(card.wavelengths) for card, _ in wanted):
         numbers = [n for n, (card, _) in enumerate(wanted) if tuple(card.wavelengths) == grid]
-        capture = case.capture(np.array(grid), wanted[0][0].scale)
-        truth = case.truth(capture.frame_shape).mask
+        frames = specimen.frames(np.array(grid), wanted[0][0].scale)
+        truth = case.truth(frames.shape)
         weights = [wanted[number][0].features.weights(len(grid)) for number in numbers]
         shared: dict[tuple[str, int], Examples] = {}
-        for number, measured in zip(numbers, capture.measure_each(weights), strict=True):
+        for number, measured in zip(numbers, measure_each(frames, weights), strict=True):
             card, most = wanted[number]
             key = (card.features.kind, most)
             if key not in shared or card.features.is_fitted:
@@ -126,29 +132,28 @@ def finish(card: ModelCard, training: TrainingSet, method: Method, run: Run) -> 
 
 def _finish(card: ModelCard, training: TrainingSet, method: Method, run: Run) -> Model:
     recipe = method.recipe
-    require_both_classes(_labels(training), "examples")
+    require_every_class(training.classes, training.labels, "examples")
     trained = recipe.fit(training, run)
-    batch = card.features.rows_per_batch
-    if batch == 1:
-        inputs = training[0][1].x[:, :, ::-1].copy()
+    if card.features.is_image:
+        inputs = training.examples[0].x[:, :, ::-1].copy()
     else:
-        rows = np.concatenate([examples.x for _, examples in training])
+        rows = np.concatenate([examples.x for examples in training.examples])
         inputs = unseen_inputs(rows)
-    check_export(trained, inputs, batch)
+    check_export(trained, inputs, card.features)
     graph, notes, decision = trained.graph, list(trained.notes), card.decision
     if sensitivity := method.options.sensitivity:
         threshold = _threshold_for(sensitivity, recipe, training, run)
         decision = decision.model_copy(update={"threshold": threshold})
         notes.append(f"Threshold for {sensitivity:.0%} sensitivity on training patients.")
     if recipe.quantize:
-        graph, note = quantized(graph, rows, decision.threshold, batch)
+        graph, note = quantized(graph, rows, decision.threshold, card.features)
         notes.append(note)
     final = card.model_copy(update={"decision": decision, "notes": notes})
-    return Model(model_file.serialize(graph, final))
+    return Model(model_file.serialize(graph.SerializeToString(), final))
 
 
-def require_both_classes(labels: Array, what: str) -> None:
-    for label, name in ((NORMAL, "normal"), (TUMOR, "tumor")):
+def require_every_class(classes: Classes, labels: Array, what: str) -> None:
+    for label, name in enumerate(classes):
         if not (labels == label).any():
             raise InputError(
                 f"The training patients have no usable {what} of {name} tissue. Add patients "
@@ -156,32 +161,19 @@ def require_both_classes(labels: Array, what: str) -> None:
             )
 
 
-def patient_folds(patients: Iterable[str], count: int, seed: int = 0) -> Mapping[str, int]:
-    names = sorted(set(patients))
-    order = np.random.default_rng(seed).permutation(len(names))
-    return {names[index]: place % count for place, index in enumerate(order)}
-
-
-def _labels(training: TrainingSet) -> Array:
-    return np.concatenate([examples.y.ravel() for _, examples in training])
-
-
-def _centered(labels: Array) -> Array:
-    return np.asarray(labels - labels.mean())
-
-
 def _threshold_for(sensitivity: float, recipe: Recipe, training: TrainingSet, run: Run) -> float:
     """Scores on the patients that a model was fitted to are too confident to set it on."""
-    with_tumor = {patient for patient, examples in training if (examples.y == TUMOR).any()}
+    tumor, specimens = training.classes.tumor, training.specimens
+    with_tumor = {patient for patient, examples in specimens if (examples.y == tumor).any()}
     if len(with_tumor) < 3:
         raise InputError("`sensitivity` needs at least 3 training patients with tumor.")
     folds = patient_folds(with_tumor, 3)
     scores = []
     for fold in range(3):
-        rest = [entry for entry in training if folds.get(entry[0]) != fold]
-        require_both_classes(_labels(rest), "examples")
+        rest = replace(training, specimens=[s for s in specimens if folds.get(s[0]) != fold])
+        require_every_class(rest.classes, rest.labels, "examples")
         predict = recipe.fit(rest, run).predict
-        for patient, examples in training:
-            if folds.get(patient) == fold and (examples.y == TUMOR).any():
-                scores.append(predict(examples.x)[examples.y == TUMOR])
+        for patient, examples in specimens:
+            if folds.get(patient) == fold and (examples.y == tumor).any():
+                scores.append(predict(examples.x)[examples.y == tumor])
     return float(np.clip(np.quantile(np.concatenate(scores), 1 - sensitivity), 1e-6, 1 - 1e-6))

@@ -7,11 +7,12 @@ from typing import Any
 from acquisition.arrays.threads import cores
 from acquisition.disk import StrPath
 from acquisition.progress import Progress, quietly
-from inference.cohorts.cohort import Case, open_cohort
+from inference.cohorts.case import Case
+from inference.cohorts.cohort import open_cohort
 from inference.models.model import Model
 from inference.training.catalog import DEFAULT_METHOD
 from inference.training.method import Method, split_options
-from inference.training.recipe import Run
+from inference.training.recipe import Run, TrainingSet
 from inference.training.steps import draft, examples_per_case, extract, finish, survey_all
 from inference.training.workers import Workers
 
@@ -37,6 +38,8 @@ def train(
         card = draft(opened, survey_all(opened, workers), chosen)
         wanted = [(card, examples_per_case(chosen, len(cases)))]
         extracted = workers.map("Extracting features", extract, [(c, wanted) for c in cases])
-    training = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]
+    specimens = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]
     folder = None if checkpoints is None else Path(checkpoints)
-    return finish(card, training, chosen, Run(progress, folder, cores()))
+    return finish(
+        card, TrainingSet(opened.classes, specimens), chosen, Run(progress, folder, cores())
+    )

@@ -42,6 +42,16 @@ export function closeCapture() {
   describe();
 }
 
+export async function listDownloads() {
+  const files = (await call("GET", "/layers")).flatMap((layer) => layer.files.map((file) => ({ layer, file })));
+  $("download-summary").before(...files.map(({ layer, file }) => {
+    const button = make("button", { title: `${layer.unit}; from ${layer.origin}`, disabled: !result }, file.title);
+    button.dataset.needsResult = "";
+    on(button, "click", () => download(`${result.id}-${file.name}`, "GET", `/results/${result.id}/${file.name}`));
+    return button;
+  }));
+}
+
 export async function openCapture(id) {
   document.dispatchEvent(new Event("capture-opening"));
   const opened = await call("GET", `/captures/${id}`);
@@ -59,7 +69,7 @@ function describe() {
   $("capture-details").hidden = !capture;
   for (const button of all("#captures button")) button.setAttribute("aria-current", button.dataset.id === capture?.id);
   for (const input of all("#layers input")) input.disabled = !(["overlay", "score"].includes(input.value) ? result : isWhole);
-  for (const button of all("[data-result]")) button.disabled = !result;
+  for (const button of all("[data-needs-result]")) button.disabled = !result;
   for (const part of all("[data-needs-cube]")) part.hidden = !isWhole;
   $("band-control").hidden = !isWhole || chosen("layer") !== "band";
   $("empty").textContent = "Capture a specimen, or drop a cube file here.";
@@ -142,9 +152,6 @@ on("delete", "click", async () => {
   closeCapture();
   await listCaptures();
 });
-for (const button of all("[data-result]")) {
-  const { result: part, name } = button.dataset;
-  on(button, "click", () => download(`${result.id}-${name}`, "GET", `/results/${result.id}${part && `/${part}`}`));
-}
+on("download-summary", "click", () => download(`${result.id}-summary.json`, "GET", `/results/${result.id}`));
 on("download-cube", "click", () => download(`${capture.id}.npz`, "GET", `/captures/${capture.id}/cube`));
 on("download-cohort", "click", () => download("cohort.zip", "GET", "/cohort"));

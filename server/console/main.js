@@ -1,7 +1,7 @@
 // Start-up, models, and opening cube files.
 import { call } from "./api.js";
 import { watchRig } from "./bench.js";
-import { classify, listCaptures, mayLeave, openCapture } from "./captures.js";
+import { classify, listCaptures, listDownloads, mayLeave, openCapture } from "./captures.js";
 import { $, all, make, on, showProblem } from "./page.js";
 
 async function listModels() {
@@ -69,7 +69,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 }
 
 try {
-  await listModels();
+  await Promise.all([listModels(), listDownloads()]);
   const [{ has_rig: hasRig }, [newest]] = await Promise.all([call("GET", "/service"), listCaptures()]);
   for (const part of all("[data-needs-rig]")) part.hidden = !hasRig;
   if (!hasRig) $("rig-name").textContent = "No rig: this service classifies files.";

@@ -12,9 +12,9 @@ from acquisition.errors import InputError
 from acquisition.files import write_cube
 from acquisition.files.numpy_files import stream_npz
 from acquisition.sweeps.request import MOST_ID_CHARACTERS
-from inference.calibration.formula import calibrate
 from inference.results import pictures
 from inference.results.tables import to_csv
+from inference.specimen import Specimen, calibrate
 from server.http.downloads import Download
 from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
 from server.http.responses import DOWNLOAD, PICTURE, marks, picture_response, produces
@@ -55,9 +55,10 @@ async def import_capture(service: Admitted, scratch: Scratch, request: Request) 
     upload = await service.spool.receive(request, scratch, CUBE_FIELDS, IMPORT_FIELDS)
 
     def store() -> Capture:
-        cube, white, dark = upload.opening().open(*upload.paths())
-        if white or dark or cube.info.kind not in (None, "reflectance"):
-            cube = calibrate(cube, white, dark, line_scan=upload.opening().line_scan, lazy=True)
+        specimen = upload.opening().open(*upload.paths())
+        cube = specimen.cube
+        if specimen.has_references or cube.info.kind not in (None, "reflectance"):
+            cube = specimen.reflectance(is_lazy=True)
         names = {
             field: text[:MOST_ID_CHARACTERS]
             for field in ("subject", "specimen")
@@ -139,10 +140,10 @@ async def capture_image(
     def respond() -> Response:
         cube = service.archive.cube(capture_id)
         if nm is None:
-            return picture_response(pictures.color(cube), cube.simulated)
+            return picture_response(pictures.color(Specimen(cube)), cube.simulated)
         band = np.atleast_1d(np.abs(cube.wavelengths - nm).argmin())
         return picture_response(
-            pictures.gray(pictures.reflectance_of(cube, band, None, None))[0], cube.simulated
+            pictures.gray(pictures.band_images(Specimen(cube), band))[0], cube.simulated
         )
 
     return await service.work(respond)

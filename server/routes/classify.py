@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from inference.models.adaptation import adapted
+from inference.batch import classify_files
 from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
 from server.http.masks import MASK_RESPONSES, WantedFormat, result_response
 from server.routes.dependencies import Admitted, Scratch
@@ -28,10 +28,9 @@ async def classify(
     upload = await service.spool.receive(request, scratch, FILES, TEXTS)
 
     def respond() -> Response:
-        model, opening = service.library.get(upload.text("model_id")), upload.opening()
-        paths = upload.paths()
-        model = adapted(model, upload.path("normal"), upload.path("normal_mask"), paths, opening)
-        result = model.classify(*opening.open(*paths), line_scan=opening.line_scan)
+        model = service.library.get(upload.text("model_id"))
+        normal = upload.path("normal"), upload.path("normal_mask")
+        result = classify_files(model, upload.paths(), upload.opening(), *normal)
         return result_response(result, wanted)
 
     return await service.work(respond)

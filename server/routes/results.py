@@ -1,17 +1,26 @@
-from typing import Literal
+from typing import Annotated
 
-import numpy as np
-import tifffile
-from fastapi import APIRouter, Response
-from PIL import Image
+from fastapi import APIRouter, Path, Response
 
-from inference.results import pictures
+from acquisition.errors import InputError
+from inference.results.folder import file_content, stored_layers
+from inference.results.layers import LAYER_FILES, LAYERS
 from server.http.masks import MASK_RESPONSES, WantedFormat, mask_response
-from server.http.responses import marks, picture_response, produces
+from server.http.responses import marks, produces
 from server.routes.dependencies import Admitted, Shared
-from server.schemas.results import StoredResult
+from server.schemas.results import ListedLayer, StoredResult
 
 router = APIRouter(tags=["results"])
+
+
+@router.get("/layers")
+async def list_layers() -> list[ListedLayer]:
+    """The layers that a stored result has, and the files that each comes as."""
+    return [
+        ListedLayer.model_validate({"name": name, **vars(layer)}, from_attributes=True)
+        for name, layer in LAYERS.items()
+        if layer.files
+    ]
 
 
 @router.get("/results/{result_id}")
@@ -25,9 +34,8 @@ async def result_mask(service: Admitted, result_id: str, wanted: WantedFormat) -
     """0 normal, 1 tumor, 2 not assessed. A paletted PNG unless another format is asked for."""
 
     def respond() -> Response:
-        with Image.open(service.archive.result_folder(result_id) / "mask.png") as image:
-            mask = np.asarray(image)
-        return mask_response(mask, wanted, service.archive.result(result_id).simulated)
+        folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
+        return mask_response(stored_layers(folder, result)["mask"], wanted, result.simulated)
 
     return await service.work(respond)
 
@@ -35,23 +43,20 @@ async def result_mask(service: Admitted, result_id: str, wanted: WantedFormat) -
 @router.get(
     "/results/{result_id}/{name}",
     response_class=Response,
-    responses=produces("image/png", "image/tiff"),
+    responses=produces(*(kind.media_type for _, kind in LAYER_FILES.values())),
 )
-async def result_image(
+async def result_file(
     service: Admitted,
     result_id: str,
-    name: Literal["overlay.png", "color.png", "score.png", "score.tif"],
+    name: Annotated[str, Path(json_schema_extra={"enum": [*LAYER_FILES]})],
 ) -> Response:
-    """Pictures, or the float32 score map, which is NaN where not assessed."""
+    """One of the files that `/layers` lists."""
+    if name not in LAYER_FILES:
+        raise InputError(f"A result has no such file. Choose from {', '.join(LAYER_FILES)}.")
 
     def respond() -> Response:
         folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
-        if name == "score.png":
-            picture = pictures.score_picture(
-                tifffile.imread(folder / "score.tif"), result.threshold
-            )
-            return picture_response(picture, result.simulated)
-        media_type = "image/tiff" if name == "score.tif" else "image/png"
-        return Response((folder / name).read_bytes(), 200, marks(result.simulated), media_type)
+        content, (_, kind) = file_content(folder, result, name), LAYER_FILES[name]
+        return Response(content, 200, marks(result.simulated), kind.media_type)
 
     return await service.work(respond)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from inference.results.summary import Summary
 from server.schemas.base import Body, Polygon
-from server.schemas.models import ModelIdentity
 
 MaskFormat = Literal["png", "npy", "rle", "geojson"]
 
@@ -22,13 +22,6 @@ class Classification(Body):
     normal: NormalSample | None = None
 
 
-class TumorRegion(BaseModel):
-    area_px: int
-    area_mm2: float | None
-    center_row: float
-    center_col: float
-
-
 class RunLengths(BaseModel):
     """Row by row: `values[i]` repeats `lengths[i]` times. 0 normal, 1 tumor, 2 not assessed."""
 
@@ -39,26 +32,6 @@ class RunLengths(BaseModel):
     provisional: bool
 
 
-class Summary(BaseModel):
-    format_version: int
-    notice: str
-    simulated: bool
-    provisional: bool
-    subject: str | None
-    specimen: str | None
-    shape: tuple[int, int]
-    pixel_size_mm: float | None
-    threshold: float
-    normal_share: float
-    tumor_share: float
-    not_assessed_share: float
-    not_assessed_reasons: dict[str, float]
-    tumor_area_mm2: float | None
-    regions: list[TumorRegion]
-    model: ModelIdentity
-    stage_ms: dict[str, float]
-
-
 class StoredResult(Summary):
     id: str
     capture_id: str
@@ -66,6 +39,19 @@ class StoredResult(Summary):
 
 class Classified(Summary):
     mask: RunLengths
+
+
+class ListedFile(BaseModel):
+    name: str = Field(description="Fetch it from /v1/results/{id}/{name}")
+    title: str
+    media_type: str
+
+
+class ListedLayer(BaseModel):
+    name: str
+    unit: str
+    origin: str
+    files: list[ListedFile]
 
 
 class StreamStatus(BaseModel):

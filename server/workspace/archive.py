@@ -13,19 +13,19 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from acquisition.annotations.masks import NORMAL
+from acquisition.annotations.classes import NO_CLASS
 from acquisition.annotations.outlines import rasterize
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files import read_cube
 from acquisition.store.captures import ID_PATTERN, CaptureRecord, Store
-from inference.measuring.one_pass import BLOCK
+from inference.measuring.blocks import BLOCK
+from inference.measuring.one_pass import block_spectra
 from inference.models.model import Model
-from inference.results import pictures
 from inference.results.folder import SUMMARY, write_result
 from inference.results.result import Result
-from inference.specimen import Capture as CalibratedCapture
+from inference.specimen import Specimen
 from server.errors import ConflictError, not_found
 from server.schemas.base import Point
 from server.schemas.captures import Capture, Outline, Spectrum
@@ -82,18 +82,16 @@ class Archive:
             return model
         cube = self.cube(normal.capture_id)
         outlines = [Outline(label="normal", points=points) for points in normal.polygons]
-        region = (
-            rasterize(as_geojson(outlines), cube.shape[1:], None) == NORMAL if outlines else None
-        )
+        region = rasterize(as_geojson(outlines), cube.shape[1:]) != NO_CLASS if outlines else None
         return model.for_patient(cube, region=region)
 
     def add_result(self, capture_id: str, result: Result) -> StoredResult:
-        color = pictures.color(self.cube(capture_id))
+        specimen = Specimen(self.cube(capture_id))
         with self._writing:
             number = 1 + max(map(_number, self._result_folders()[capture_id]), default=0)
             folder = self._results / f"{capture_id}_{number}"
             folder.mkdir()
-        write_result(result, color, folder)
+        write_result(result, specimen, folder)
         return self.result(folder.name)
 
     def result_folder(self, result_id: str) -> Path:
@@ -131,8 +129,7 @@ class Archive:
 
     def _read_block_spectra(self, capture_id: str) -> Array:
         cube = self.cube(capture_id)
-        capture = CalibratedCapture.of(cube, None, None, cube.wavelengths)
-        return capture.measure(np.empty((0, len(cube.wavelengths)))).spectra
+        return block_spectra(Specimen(cube).frames(cube.wavelengths))
 
     def _result_folders(self) -> defaultdict[str, list[str]]:
         """Their names by capture, newest first."""

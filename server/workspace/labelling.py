@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from acquisition.annotations.masks import NORMAL, TUMOR
+from acquisition.annotations.classes import NORMAL, TUMOR
 from acquisition.annotations.outlines import collection, read_outlines
 from acquisition.cube import SIMULATED_NOTICE, Cube
 from acquisition.disk import naming, publishing

@@ -13,7 +13,7 @@ from acquisition.cube import Role
 from simulators.instrument import Instrument, throughput
 from simulators.optics import reflectance
 from simulators.patients import patient
-from simulators.scene import MATERIALS, Scene, Specimen, scene
+from simulators.scene import MATERIALS, Scene, SpecimenKind, scene
 
 MOMENTS_PER_EXPOSURE = 5
 # Cohorts count their patients from 0, so the rig's patients are never among them.
@@ -101,8 +101,8 @@ class Bench:
     def _build_scene(self, subject: str | None, specimen: str | None) -> Scene:
         """Each subject ID is another patient. Words in the specimen ID choose what is shown."""
         words = (specimen or "").lower()
-        kinds: tuple[Specimen, ...] = get_args(Specimen)
-        kind: Specimen = next((kind for kind in kinds if kind in words), "interface")
+        kinds: tuple[SpecimenKind, ...] = get_args(SpecimenKind)
+        kind: SpecimenKind = next((kind for kind in kinds if kind in words), "interface")
         who = patient(FIRST_RIG_PATIENT + self.seed + zlib.crc32((subject or "").encode()))
         foreign = [name for name in MATERIALS if name in words]
         return scene(who, kind, self.shape, foreign, zlib.crc32(words.encode()))

@@ -11,7 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image, PngImagePlugin
 
 import hypersweep as hs
-from acquisition.annotations.ground_truth import Coding, read_truth
+from acquisition.annotations.classes import NO_CLASS
+from acquisition.annotations.coding import Coding
+from acquisition.annotations.ground_truth import Truth, read_truth
 from acquisition.annotations.masks import PALETTE, is_prediction, write_mask
 from acquisition.annotations.outlines import outline, rasterize
 
@@ -35,7 +37,7 @@ def test_mask_to_polygons_to_mask(mask):
     assert all(
         shapely.geometry.shape(feature["geometry"]).is_valid for feature in outlines["features"]
     )
-    np.testing.assert_array_equal(rasterize(json.dumps(outlines), mask.shape, None), mask)
+    np.testing.assert_array_equal(Truth(rasterize(json.dumps(outlines), mask.shape)).mask, mask)
 
 
 def test_qupath_outlines_keep_holes_and_leave_the_rest_unlabelled():
@@ -46,12 +48,12 @@ def test_qupath_outlines_keep_holes_and_leave_the_rest_unlabelled():
     }
     tumor = np.pad(np.zeros((3, 3), bool), 1, constant_values=True)
     np.testing.assert_array_equal(
-        rasterize(json.dumps([feature]), (5, 5), None), np.where(tumor, 1, 2)
+        rasterize(json.dumps([feature]), (5, 5)), np.where(tumor, 1, NO_CLASS)
     )
     outside = Coding.parse("tumor=Tumor, normal=outside")
     np.testing.assert_array_equal(rasterize(json.dumps([feature]), (5, 5), outside), tumor)
     with pytest.raises(hs.InputError, match="outside the cube"):
-        rasterize(json.dumps([feature]), (2, 2), None)
+        rasterize(json.dumps([feature]), (2, 2))
 
 
 def test_every_format_gives_the_same_binary_mask(tmp_path):

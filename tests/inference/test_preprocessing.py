@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage, stats
-from skimage import measure, segmentation
+from skimage import segmentation
+from skimage.measure import label
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,15 +18,20 @@ from acquisition.arrays import lazy
 from inference.features.components import Basis
 from inference.features.median_blocks import MedianBlocks, glare_cut
 from inference.features.refinement import refine
+from inference.measuring.one_pass import block_spectra, measure
 from inference.measuring.regions import find_regions
 from inference.measuring.superpixels import guide_image, slic
 from inference.models.decision import Decision
-from inference.specimen import Capture
+from inference.specimen import Specimen
 from inference.training.classifiers import rbf_svm
 from tests.support.helpers import STUDIO, WAVELENGTHS
 from tests.support.yardsticks import quality
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=20)
+
+
+def frames_of(*cubes):
+    return Specimen(*cubes).frames(WAVELENGTHS)
 
 
 def block_sums(values):
@@ -40,7 +46,7 @@ def reflectance(cubes):
 
 def test_the_one_pass_gives_block_means_and_weighted_sums(unseen, random):
     weights = random.normal(size=(3, 31))
-    measured = Capture.of(*unseen[:3], WAVELENGTHS).measure(weights)
+    measured = measure(frames_of(*unseen[:3]), weights)
     values = reflectance(unseen[:3])
     np.testing.assert_allclose(
         measured.spectra, block_sums(values) / block_sums(np.ones((103, 139))), atol=1e-6
@@ -58,9 +64,7 @@ def test_curvature_correction_components_and_superpixel_means(unseen, model):
     np.testing.assert_allclose(basis.axes, pca.components_, atol=1e-3)
 
     features = model.card.features.model_copy(update={"basis": basis})
-    measured, screening = model.card.tissue.apply(
-        Capture.of(*unseen[:3], WAVELENGTHS).measure(basis.weights())
-    )
+    measured, screening = model.card.tissue.apply(measure(frames_of(*unseen[:3]), basis.weights()))
     valid = measured.reasons == 0
     chosen = spectra[valid.ravel()]
     expected = pca.transform(chosen / chosen.sum(axis=1, keepdims=True))
@@ -83,9 +87,7 @@ def test_median_glare_cut_and_blocks(monkeypatch, by_rows):
     data = lazy.LazyArray(
         values.shape, values.dtype, lambda bands, rows: values[bands, rows], by_rows
     )
-    measured = Capture.of(hs.Cube(data, WAVELENGTHS), None, None, WAVELENGTHS).measure(
-        np.empty((0, 31))
-    )
+    measured = measure(frames_of(hs.Cube(data, WAVELENGTHS)), np.empty((0, 31)))
 
     filtered = ndimage.median_filter(np.nan_to_num(values), (1, 3, 3))
     valid, intensity = np.isfinite(values).all(axis=0), filtered.sum(axis=0)
@@ -102,7 +104,7 @@ def test_median_glare_cut_and_blocks(monkeypatch, by_rows):
 
 
 def test_screening_is_a_projection_of_log_spectra(unseen, model):
-    spectra = Capture.of(*unseen[:3], WAVELENGTHS).measure(np.empty((0, 31))).spectra
+    spectra = block_spectra(frames_of(*unseen[:3]))
     tissue = model.card.tissue
     expected = (np.log(spectra.T) - tissue.center) @ np.transpose(tissue.basis) / tissue.spreads
     np.testing.assert_allclose(tissue.screen(spectra).coordinates, expected.T, atol=2e-3)
@@ -114,17 +116,19 @@ def test_refinement_is_bilinear_on_a_flat_guide_and_follows_an_edge(random):
     bilinear = ndimage.map_coordinates(
         scores, (np.indices((20, 28)) - 2) / 5, order=1, mode="nearest"
     )
-    np.testing.assert_allclose(refine(scores, familiar, sums, *rest), bilinear, atol=0.005)
+    np.testing.assert_allclose(refine(scores[None], familiar, sums, *rest)[0], bilinear, atol=0.005)
     sums[:, 1, 11:] = 0
     scores[:, :2], scores[:, 2:] = 1, 0
-    assert (refine(scores, familiar, sums, *rest)[0] > 0.5).tolist() == [True] * 11 + [False] * 17
+    assert (refine(scores[None], familiar, sums, *rest)[0][0] > 0.5).tolist() == [True] * 11 + [
+        False
+    ] * 17
 
 
 @given(arrays(np.int32, SHAPES, elements=st.integers(0, 2), fill=st.nothing()))
 def test_regions(labels):
     runs = find_regions(labels)
     ours = np.repeat(runs.region, np.diff(runs.starts)).reshape(labels.shape)
-    np.testing.assert_array_equal(ours + 1, measure.label(labels, background=-1, connectivity=1))
+    np.testing.assert_array_equal(ours + 1, label(labels, background=-1, connectivity=1))
     np.testing.assert_array_equal(runs.size, np.bincount(ours.ravel()))
 
 
@@ -151,14 +155,14 @@ def test_superpixels_are_connected_on_any_image(shape, count):
     values = np.random.default_rng(0).random(shape, np.float32)
     labels = slic(values, values < 0.9, count).image()
     assert (
-        measure.label(labels, background=-1, connectivity=1).max()
+        label(labels, background=-1, connectivity=1).max()
         == len(np.unique(labels))
         == labels.max() + 1
     )
 
 
 def test_superpixels_follow_edges_as_well_as_scikit_image_does_despite_glare(unseen, model):
-    measured, screening = model.card.tissue.apply(model.measure(*unseen[:3]))
+    measured, screening = model.card.tissue.apply(model.measure(Specimen(*unseen[:3])))
     image, valid = model.card.features.images(measured, screening)[0], measured.reasons == 0
     image[50, 70] = 1e6
     theirs = [

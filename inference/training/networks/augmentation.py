@@ -7,7 +7,7 @@ is then moved to a patient who does not exist: one drawn from the spread of thos
 import numpy as np
 from scipy import stats
 
-from acquisition.annotations.masks import NORMAL, NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NO_CLASS, Classes
 from acquisition.arrays.lazy import Array
 from inference.training.recipe import TrainingSet
 
@@ -24,26 +24,27 @@ EFFECT_JITTER = 0.2
 
 class Augmenter:
     def __init__(self, training: TrainingSet) -> None:
+        self._classes = classes = training.classes
         self._specimens = [
             (patient, examples.x[0].transpose(1, 2, 0).copy(), examples.y[0])
-            for patient, examples in training
-            if (examples.y != NOT_ASSESSED).any()
+            for patient, examples in training.specimens
+            if (examples.y != NO_CLASS).any()
         ]
         self._by_patient: dict[str, list[int]] = {}
         tissue: dict[tuple[str, int], list[Array]] = {}
         for number, (patient, image, labels) in enumerate(self._specimens):
             self._by_patient.setdefault(patient, []).append(number)
-            for label in (NORMAL, TUMOR):
+            for label in classes.indices:
                 if (labels == label).any():
                     tissue.setdefault((patient, label), []).append(image[labels == label, :-1])
-        self._places = [np.argwhere(labels != NOT_ASSESSED) for _, _, labels in self._specimens]
+        self._places = [np.argwhere(labels != NO_CLASS) for _, _, labels in self._specimens]
         pooled = {key: np.concatenate(parts) for key, parts in tissue.items()}
         means = {key: values.mean(axis=0) for key, values in pooled.items()}
         centers = [
             np.mean([m for (_, k), m in means.items() if k == label], 0)
-            for label in (NORMAL, TUMOR)
+            for label in classes.indices
         ]
-        self._effect = centers[TUMOR] - centers[NORMAL]
+        self._effect = centers[classes.tumor] - centers[classes.normal]
         self._offsets = {
             patient: np.mean([m - centers[k] for (p, k), m in means.items() if p == patient], 0)
             for patient in self._by_patient
@@ -55,13 +56,15 @@ class Augmenter:
         ratio = np.trace(between) / np.trace(within)
         spread = (1 - BORROWED_SPREAD) * between + BORROWED_SPREAD * ratio * within
         self._spread = np.linalg.cholesky(spread + 1e-6 * np.eye(len(spread)))
-        self.one_class_error = _left_out_error(means, self._spread @ self._spread.T)
+        self.one_class_error = _left_out_error(classes, means, self._spread @ self._spread.T)
 
     def batch(self, random: np.random.Generator, size: int) -> tuple[Array, Array]:
         """Images (size, rows, cols, channels) and labels (size, rows, cols)."""
         fields = [self._field(random) for _ in range(size)]
         images, labels, shifts = (np.stack(part) for part in zip(*fields, strict=True))
-        shifted = np.stack([images[..., -1], labels == TUMOR], axis=-1).reshape(size, -1, 2)
+        shifted = np.stack([images[..., -1], labels == self._classes.tumor], axis=-1).reshape(
+            size, -1, 2
+        )
         padded = np.pad(shifts.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
         images += (shifted @ padded).reshape(images.shape)
         return images, labels
@@ -72,13 +75,13 @@ class Augmenter:
         patient = self._specimens[number][0]
         image, labels = self._crop(number, random)
         if random.random() < ONE_CLASS_SHARE:
-            present = labels[labels != NOT_ASSESSED]
-            other = labels == 1 - present[random.integers(len(present))]
-            image[other], labels[other] = 0, NOT_ASSESSED
+            present = labels[labels != NO_CLASS]
+            other = (labels != present[random.integers(len(present))]) & (labels != NO_CLASS)
+            image[other], labels[other] = 0, NO_CLASS
         elif random.random() < 0.6:
             own = self._by_patient[patient]
             patch, patch_labels = self._crop(own[random.integers(len(own))], random)
-            pasted = _blob(random) & (patch_labels != NOT_ASSESSED)
+            pasted = _blob(random) & (patch_labels != NO_CLASS)
             image[pasted], labels[pasted] = patch[pasted], patch_labels[pasted]
         shift = self._spread @ random.standard_normal(len(self._spread)) - self._offsets[patient]
         return image, labels, np.array([shift, self._effect * random.normal(0, EFFECT_JITTER)])
@@ -99,18 +102,19 @@ class Augmenter:
         return image.reshape(labels.size, -1).take(grid, axis=0), labels.take(grid)
 
 
-def _left_out_error(means: dict[tuple[str, int], Array], spread: Array) -> float:
+def _left_out_error(classes: Classes, means: dict[tuple[str, int], Array], spread: Array) -> float:
     """How often a linear rule misjudges the mean of a field, for a patient that it has not seen."""
     margins = []
     for (patient, label), mean in means.items():
         others = [
-            [m for (p, k), m in means.items() if p != patient and k == c] for c in (NORMAL, TUMOR)
+            [m for (p, k), m in means.items() if p != patient and k == c]
+            for c in (classes.normal, classes.tumor)
         ]
         if all(others):
             normal, tumor = (np.mean(own, axis=0) for own in others)
             axis = np.linalg.solve(spread, tumor - normal)
             margin = (mean - (normal + tumor) / 2) @ axis / max((tumor - normal) @ axis, 1e-12)
-            margins.append(margin if label == TUMOR else -margin)
+            margins.append(margin if label == classes.tumor else -margin)
     if len(margins) < 4:
         return MOST_DOUBT
     separation = np.mean(margins) / max(float(np.std(margins, ddof=1)), 1e-12)

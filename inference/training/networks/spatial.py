@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acquisition.annotations.masks import NOT_ASSESSED, TUMOR
+from acquisition.annotations.classes import NO_CLASS
 from inference.training.networks import fitting
 from inference.training.networks.augmentation import Augmenter
 from inference.training.options import TrainingOptions
@@ -61,7 +61,7 @@ class SpatialNetwork(nn.Module):
 
 
 def train(training: TrainingSet, options: TrainingOptions, run: Run) -> Trained:
-    channels, augmenter = training[0][1].x.shape[1], Augmenter(training)
+    channels, augmenter = training.examples[0].x.shape[1], Augmenter(training)
     # The network is too small to gain from more threads.
     network = fitting.prepared(
         lambda: SpatialNetwork(channels - 1, augmenter.one_class_error), options.seed, threads=1
@@ -71,10 +71,10 @@ def train(training: TrainingSet, options: TrainingOptions, run: Run) -> Trained:
         images, labels = (
             fitting.on_device(network, part) for part in augmenter.batch(random, BATCH)
         )
-        labelled = (labels != NOT_ASSESSED).float()
+        labelled = (labels != int(NO_CLASS)).float()
         losses = functional.binary_cross_entropy_with_logits(
             network.logits(images.permute(0, 3, 1, 2)),
-            (labels == TUMOR).float(),
+            (labels == training.classes.tumor).float(),
             labelled,
             reduction="sum",
         )
@@ -82,7 +82,7 @@ def train(training: TrainingSet, options: TrainingOptions, run: Run) -> Trained:
 
     steps = options.steps or STEPS
     optimizer = torch.optim.AdamW(network.parameters(), lr=1e-2, weight_decay=0.02, fused=True)
-    data = [values for _, examples in training for values in (examples.x, examples.y)]
+    data = [values for examples in training.examples for values in (examples.x, examples.y)]
     checkpoint = fitting.checkpoint_path(run.checkpoints, options, *data)
     fitting.optimize(network, optimizer, loss, steps, options.seed, checkpoint, run.progress)
     graph = fitting.export(network, np.ones((1, channels, 9, 11), "f4"), {2: "rows", 3: "cols"})

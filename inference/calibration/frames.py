@@ -1,0 +1,102 @@
+"""A specimen's frames, calibrated and corrected a part at a time. `Specimen` assembles them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from acquisition.arrays import lazy
+from acquisition.arrays.lazy import Array, CubeData, LazyArray, empty_like, is_by_rows
+from acquisition.cube import Cube
+from inference.calibration.corrections import Correction, Reader
+from inference.calibration.references import References
+from inference.calibration.resampling import Resampling
+from inference.calibration.samples import Samples, band_limits
+from inference.calibration.scale import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """`cube` holds only the bands in use, and `resampling` carries them onto those asked for.
+
+    With no `references` the cube is calibrated already. Values past `ceiling` are glare.
+    """
+
+    cube: Cube
+    references: References | None
+    corrections: tuple[Correction, ...]
+    resampling: Resampling
+    scale: Scale
+    ceiling: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cube.shape[1:]
+
+    @property
+    def simulated(self) -> bool:
+        return self.cube.simulated or bool(self.references and self.references.simulated)
+
+    @property
+    def wants_sample(self) -> bool:
+        """Whether the files leave something open that only the specimen's values can show."""
+        is_described = self.references is None or (
+            self.cube.info.kind == "raw" and self.references.clipping.is_stated
+        )
+        return not is_described
+
+    def checked(self, sample: Cube) -> Self:
+        """Refuse a mix-up, and learn where the sensor clips, from a sample of every band."""
+        assert self.references is not None
+        return replace(self, references=self.references.checked(sample))
+
+    @cached_property
+    def samples(self) -> Reader:
+        """What the kernels calibrate: the fast path, as no reflectance is stored."""
+        raw, references = self.cube.data, self.references
+        limits = band_limits(len(raw), self.ceiling, references)
+
+        def read(bands: slice, rows: slice) -> Samples:
+            if references is None:
+                return Samples.of_reflectance(raw[bands, rows], limits[bands])
+            parts = (cube[bands, rows] for cube in (raw, references.white, references.dark))
+            return Samples.of_counts(*parts, limits=limits[bands])
+
+        corrected: Reader = read
+        for correction in self.corrections:
+            corrected = correction(corrected, self.cube.wavelengths)
+        return corrected
+
+    @property
+    def sources(self) -> list[CubeData]:
+        references = [self.references.white, self.references.dark] if self.references else []
+        return [self.cube.data, *references]
+
+    def tiles(self, row_multiple: int = 1) -> Iterator[tuple[slice, slice]]:
+        return lazy.tiles(*self.sources, row_multiple=row_multiple)
+
+    def strips(self) -> Iterator[tuple[slice, Array]]:
+        """Rows of whole spectra, on the wavelengths that were asked for."""
+        bands, height, width = self.cube.shape
+        step = max(1, lazy.TILE_VALUES // (bands * width))
+        for top in range(0, height, step):
+            rows = slice(top, min(top + step, height))
+            yield rows, self.resampling.apply(self.samples(slice(0, bands), rows).reflectance())
+
+    def reflectance(self, is_lazy: bool = False) -> CubeData:
+        """Every band in use, NaN where it cannot be known."""
+        parts = LazyArray(
+            self.cube.shape,
+            np.dtype(np.float32),
+            lambda bands, rows: self.samples(bands, rows).reflectance(),
+            any(map(is_by_rows, self.sources)),
+        )
+        if is_lazy:
+            return parts
+        # Interleaved as the calibrated parts come out, which spares a transposition.
+        whole = empty_like(parts, parts.shape, np.float32)
+        for bands, rows in self.tiles():
+            self.samples(bands, rows).reflectance(whole[bands, rows])
+        return whole

@@ -1,0 +1,79 @@
+"""The one pass over frames that arrive one at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from acquisition.arrays.lazy import Array, LazyArray, Shape
+from acquisition.cube import Cube
+from inference.calibration.frames import Frames
+from inference.calibration.samples import COUNT_TYPES
+from inference.calibration.sampling import sample_of
+from inference.measuring.one_pass import Measured, accumulator_for
+from inference.reasons import Reason
+
+
+class Arrivals:
+    """A cube's data as it arrives. Only the newest frame can be read, unless it `keeps` all."""
+
+    def __init__(self, shape: Shape, keeps: bool) -> None:
+        self._shape, self._keeps = shape, keeps
+        self._held: Array = np.zeros(shape if keeps else (0, *shape[1:]), np.uint16)
+        self._first_band = 0
+
+    @property
+    def data(self) -> LazyArray:
+        return LazyArray(self._shape, np.dtype(np.float32), self._read)
+
+    def put(self, band: int, pixels: Array) -> None:
+        if not self._keeps:
+            self._held, self._first_band = pixels[None], band
+            return
+        if pixels.dtype not in COUNT_TYPES:
+            self._held = self._held.astype(np.float32, copy=False)
+        with np.errstate(over="ignore"):
+            self._held[band] = pixels
+
+    def _read(self, bands: slice, rows: slice) -> Array:
+        return self._held[bands.start - self._first_band : bands.stop - self._first_band, rows]
+
+
+class RunningPass:
+    """It ends with what `measure` gives for the whole cube, whatever the order of the frames."""
+
+    def __init__(self, frames: Frames, arrivals: Arrivals, weights: Array) -> None:
+        self.frames, self._arrivals = frames, arrivals
+        self._accumulator = accumulator_for(frames, weights)
+        self._accumulator.blocks[:] = 0
+        self._samples: dict[float, Array] = {}
+        # Each pixel's highest count, where the level of clipping will be known only at the end.
+        self._highest: Array | None = None
+
+    def add(self, band: int, pixels: Array) -> None:
+        self._arrivals.put(band, pixels)
+        bands, rows = slice(band, band + 1), slice(0, len(pixels))
+        self._accumulator.add(self.frames.samples(bands, rows), bands, rows)
+        references = self.frames.references
+        if references and not references.clipping.is_stated:
+            highest = np.fmax(pixels, references.white[band])
+            self._highest = highest if self._highest is None else np.fmax(self._highest, highest)
+
+    def sample(self, nm: float, pixels: Array) -> None:
+        """Bands that are not summed count too, as they do for a whole cube."""
+        if self.frames.wants_sample:
+            self._samples[nm] = sample_of(pixels[None])[0]
+
+    def so_far(self, known: Array) -> Measured:
+        """A copy with the spectra's `known` bands, and each pixel's plain sum."""
+        live = Measured.of(self.frames, self._accumulator)
+        spectra, totals = live.spectra[known], live.sums[:, :1].copy()
+        return replace(live, spectra=spectra, reasons=live.reasons.copy(), sums=totals)
+
+    def finish(self) -> Measured:
+        frames = self.frames
+        if frames.wants_sample:
+            frames = frames.checked(Cube(list(self._samples.values()), list(self._samples)))
+        if frames.references and self._highest is not None:
+            clipped = self._highest >= frames.references.clipping.level
+            self._accumulator.void(clipped, Reason.SATURATED)
+        return Measured.of(frames, self._accumulator)

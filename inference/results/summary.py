@@ -1,0 +1,38 @@
+"""A result in figures: what `summary.json`, `Result.summary` and REST all say."""
+
+from pydantic import BaseModel
+
+
+class ModelIdentity(BaseModel):
+    method: str
+    sha256: str
+    trained_on_simulated_data: bool
+    as_published: bool
+    adapted_to_patient: bool
+
+
+class TumorRegion(BaseModel):
+    area_px: int
+    area_mm2: float | None
+    center_row: float
+    center_col: float
+
+
+class Summary(BaseModel):
+    format_version: int
+    notice: str
+    simulated: bool
+    provisional: bool
+    subject: str | None
+    specimen: str | None
+    shape: tuple[int, int]
+    pixel_size_mm: float | None
+    threshold: float
+    normal_share: float
+    tumor_share: float
+    not_assessed_share: float
+    not_assessed_reasons: dict[str, float]
+    tumor_area_mm2: float | None
+    regions: list[TumorRegion]
+    model: ModelIdentity
+    stage_ms: dict[str, float]
