@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import hypersweep as hs
+from acquisition.sweeps.request import SweepRequest
 from benchmarks.common import FULL, ms, peak_mb, run, side_by_side, timed
 from benchmarks.features import service
 from benchmarks.inputs import TEN_TIMES
@@ -45,8 +46,8 @@ def capturing(shape, step_nm, readout_ms):
         with hs.open_rig(path) as rig:
             yield "White, finding its exposures", once(lambda: rig.capture("white", model=model))
             yield "Dark", once(lambda: rig.capture("dark"))
-            plan = rig.capture(model=model).record.plan
-            limit = plan.seconds(rig.devices.camera.profile, rig.devices.filter.settle_ms)
+            rig.capture(model=model)  # Loads the references, as a day's first capture does.
+            limit = rig.prepare(SweepRequest(), model).seconds
             yield "The rig's limit for a specimen", ms(1e3 * limit)
             yield "Python, to a mask", timed(lambda: rig.capture(model=model))
         options = ["--rig", path, "--model", "model.onnx"]

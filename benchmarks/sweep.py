@@ -8,19 +8,21 @@ from pathlib import Path
 import tifffile
 
 import hypersweep as hs
+from acquisition.sweeps.request import SweepRequest
 from benchmarks.common import model, table, times
 from tests.support.processes import simulated_rig
 
 
 def plain_loop(rig, plan, folder):
-    devices = rig.devices
-    devices.shutter.set_open(True)
+    tunable, shutter = rig.devices.filters["filter"], rig.devices.shutters["shutter"]
+    camera = rig.devices.camera
+    shutter.set_open(True)
     for nm, exposure_ms in zip(plan.wavelengths, plan.exposure_ms, strict=True):
-        devices.filter.tune(nm)
-        time.sleep(devices.filter.settle_ms / 1e3)
-        devices.camera.expose(exposure_ms)
-        tifffile.imwrite(Path(folder, f"{nm}.tif"), devices.camera.read().pixels)
-    devices.shutter.set_open(False)
+        tunable.tune(nm)
+        time.sleep(tunable.settle_ms / 1e3)
+        camera.expose(exposure_ms)
+        tifffile.imwrite(Path(folder, f"{nm}.tif"), camera.read().pixels)
+    shutter.set_open(False)
 
 
 def seconds_of(work, *arguments, **options):
@@ -42,7 +44,7 @@ def sweeps():
                 rig.capture(model=trained)  # Loads the references, as a day's first capture does.
                 seconds[bands], captured = seconds_of(rig.capture, model=trained)
                 plan = captured.record.plan
-                limit = plan.seconds(rig.devices.camera.profile, rig.devices.filter.settle_ms)
+                limit = rig.prepare(SweepRequest(), trained).seconds
                 plain, _ = seconds_of(plain_loop, rig, plan, folder)
                 figures = [f"{value:.2f} s" for value in (limit, seconds[bands], plain)]
                 rows.append(

@@ -1,1 +1,1 @@
-"""What a device must do (contracts), holding one open (connections), and the drivers."""
+"""What a device must do (contracts), a rig's devices by name, holding them open, and drivers."""

@@ -1,37 +1,41 @@
-"""A rig's connected devices, owned by one program at a time."""
+"""Holding a rig's devices open, for one program at a time."""
 
 import hashlib
 import logging
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from acquisition.devices.contracts import Camera, Device, Identity, Shutter, Stage, TunableFilter
+from acquisition.devices.contracts import Device, DeviceOptions, Identity
 from acquisition.devices.drivers.watchdog import WatchedCamera
+from acquisition.devices.named import DeviceKind, Devices
+from acquisition.devices.positioners import CLOSED, OPEN
 from acquisition.errors import DeviceError, RigBusyError
-from acquisition.rig.rig_file import DeviceSpec, RigFile
 
 
-class Devices:
-    """Connects on creation. The shutter is closed first: a killed program may have left it open."""
+@dataclass(frozen=True)
+class DeviceSpec:
+    kind: DeviceKind
+    driver: type[Device]
+    options: DeviceOptions
 
-    filter: TunableFilter
-    camera: Camera
-    shutter: Shutter | None = None
-    stage: Stage | None = None
 
-    def __init__(self, rig_file: RigFile) -> None:
-        self._file = rig_file
+class ConnectedDevices(Devices):
+    """Connects on creation. Shutters are closed first: a killed program may have left one open."""
+
+    def __init__(self, specs: Mapping[str, DeviceSpec], camera_timeout_s: float) -> None:
+        super().__init__()
+        self._specs, self._camera_timeout_s = specs, camera_timeout_s
         self._connections = ExitStack()
         self.identities: dict[str, Identity] = {}
         self.is_connected = False
-        # Whether the shutter is open; None after a move that failed.
-        self._light: bool | None = False
         with ExitStack() as locks:
-            for spec in rig_file.devices.values():
+            for spec in specs.values():
                 locks.enter_context(owning(spec))
             self.connect()
             self._locks = locks.pop_all()
@@ -43,19 +47,19 @@ class Devices:
     def connect(self) -> None:
         """Connect, or reconnect after a fault. They must be the same devices as before."""
         self.disconnect()
+        shutters_first = sorted(self._specs.items(), key=lambda item: item[1].kind != "shutter")
         with ExitStack() as connections:
-            for kind in sorted(self._file.devices, key=lambda kind: kind != "shutter"):
-                device = connect_device(kind, self._file)
+            for name, spec in shutters_first:
+                device = connect_device(spec, self._camera_timeout_s)
                 connections.callback(device.close)
-                if self.identities.setdefault(kind, device.identity) != device.identity:
+                if self.identities.setdefault(name, device.identity) != device.identity:
                     raise DeviceError(
-                        f"The {kind} is now {device.identity}, but was {self.identities[kind]}. "
+                        f"The {name} is now {device.identity}, but was {self.identities[name]}. "
                         "Check the cables, or restart hypersweep to use the new device."
                     )
-                setattr(self, kind, device)
-                if isinstance(device, Shutter):
-                    device.set_open(False)
-                    self._light = False
+                self.add(name, spec.kind, device)
+                if spec.kind == "shutter":
+                    self.positioners[name].move_to(CLOSED)
             self._connections, self.is_connected = connections.pop_all(), True
 
     def disconnect(self) -> None:
@@ -66,54 +70,42 @@ class Devices:
         """Reconnect if a fault, or a cable pulled since the last sweep, broke a connection."""
         if self.is_connected:
             with suppress(DeviceError):
-                self.filter.not_ready()
-                if self.shutter and self.shutter.is_open():
-                    self._light = True
+                for tunable in self.filters.values():
+                    tunable.not_ready()
+                for name, shutter in self.shutters.items():
+                    if shutter.is_open():
+                        self.positioners[name].state = OPEN
                 return
         self.connect()
 
-    def set_light(self, wanted: bool) -> None:
-        """Move the shutter, unless it is known to be there."""
-        if self.shutter and self._light != wanted:
-            self._light = None
-            self.shutter.set_open(wanted)
-            self._light = wanted
-
-    def close_shutter(self) -> None:
-        """Over a new connection if the old one broke. It never raises, as it ends every sweep."""
-        if self.is_connected:
-            with suppress(DeviceError):
-                self.set_light(False)
-        if self._light is not False:
-            self.disconnect()
-            try:
-                with closing(connect_device("shutter", self._file)) as shutter:
-                    shutter.set_open(False)
-                self._light = False
-            except DeviceError as error:
-                logging.getLogger("hypersweep").warning("The shutter may still be open. %s", error)
+    def close_shutters(self) -> None:
+        """It never raises, as it ends every sweep."""
+        for name in self.shutters:
+            if self.is_connected:
+                with suppress(DeviceError):
+                    self.positioners[name].move_to(CLOSED)
+            if self.positioners[name].state != CLOSED:
+                self._close_over_new_connection(name)
 
     def close(self) -> None:
         self.disconnect()
         self._locks.close()
 
-    def __enter__(self) -> Self:
-        return self
+    def _close_over_new_connection(self, name: str) -> None:
+        self.disconnect()
+        try:
+            with closing(connect_device(self._specs[name], self._camera_timeout_s)) as shutter:
+                shutter.set_open(False)
+            self.positioners[name].state = CLOSED
+        except DeviceError as error:
+            logging.getLogger("hypersweep").warning("The %s may still be open. %s", name, error)
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
 
-
-def connect_device(kind: str, rig_file: RigFile) -> Any:
-    spec = rig_file.devices[kind]
-
+def connect_device(spec: DeviceSpec, camera_timeout_s: float) -> Any:
     def connect() -> Any:
-        device: Device = spec.driver(spec.options)
-        return device
+        return spec.driver(spec.options)
 
-    if kind == "camera":
-        return WatchedCamera(connect, rig_file.settings.camera_timeout_s)
-    return connect()
+    return WatchedCamera(connect, camera_timeout_s) if spec.kind == "camera" else connect()
 
 
 def owning(spec: DeviceSpec) -> ExitStack:

@@ -3,19 +3,22 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 from acquisition.cube import Region
 from acquisition.devices.connections import connect_device, owning
 from acquisition.devices.contracts import Camera, Shutter, TunableFilter
+from acquisition.devices.named import Devices
 from acquisition.errors import HypersweepError
 from acquisition.rig.rig_file import RigFile
 from acquisition.store.captures import Store
 from acquisition.sweeps.exposure import peak
-from acquisition.sweeps.matching import age
-from acquisition.sweeps.plan import USUAL_RANGE_NM
-from acquisition.sweeps.runner import Runner, Shot
+from acquisition.sweeps.freshness import newest_references
+from acquisition.sweeps.request import USUAL_RANGE_NM
+from acquisition.sweeps.roles import ROLES
+from acquisition.sweeps.runner import Runner
+from acquisition.sweeps.steps import Channel, Light, step_for, unlit
 from acquisition.verdict import Finding, finding
 
 PROBE_MS = 20.0
@@ -23,21 +26,23 @@ PROBE_MS = 20.0
 
 def examine(rig_file: RigFile) -> Iterator[Finding]:
     """The level "retake" marks what stops the rig from capturing."""
-    devices: dict[str, Any] = {}
+    devices, all_answer = Devices(), True
     with ExitStack() as held:
-        for kind, spec in rig_file.devices.items():
+        for name, spec in rig_file.devices.items():
             try:
                 held.enter_context(owning(spec))
-                device = held.enter_context(closing(connect_device(kind, rig_file)))
-                yield from _describe(kind, device)
-                devices[kind] = device
+                device = connect_device(spec, rig_file.settings.camera_timeout_s)
+                held.callback(device.close)
+                yield from _describe(name, device)
+                devices.add(name, spec.kind, device)
             except HypersweepError as error:
-                yield finding(kind, "retake", str(error))
-        if "shutter" not in rig_file.devices:
+                all_answer = False
+                yield finding(name, "retake", str(error))
+        if not any(spec.kind == "shutter" for spec in rig_file.devices.values()):
             yield finding("shutter", "good", "None: dark references will ask for the lens cap.")
-        if devices.keys() == rig_file.devices.keys():
+        if all_answer:
             try:
-                yield _light(devices["filter"], devices["camera"], devices.get("shutter"))
+                yield _light(devices)
             except HypersweepError as error:
                 yield finding("light", "retake", str(error))
     try:
@@ -46,7 +51,7 @@ def examine(rig_file: RigFile) -> Iterator[Finding]:
         yield finding("storage", "retake", str(error))
 
 
-def _describe(kind: str, device: Any) -> Iterator[Finding]:
+def _describe(name: str, device: Any) -> Iterator[Finding]:
     facts = [f"{device.identity}" + " (SIMULATED)" * device.identity.simulated]
     if isinstance(device, TunableFilter):
         low, high = device.range_nm
@@ -57,27 +62,25 @@ def _describe(kind: str, device: Any) -> Iterator[Finding]:
     elif isinstance(device, Shutter):
         device.set_open(False)
         facts.append("closed")
-    yield finding(kind, "good", ", ".join(facts))
+    yield finding(name, "good", ", ".join(facts))
     if isinstance(device, TunableFilter):
         if low > USUAL_RANGE_NM[0] or high < USUAL_RANGE_NM[1]:
-            yield finding(kind, "warning", "It covers only part of 450-950 nm; so will sweeps.")
+            yield finding(name, "warning", "It covers only part of 450-950 nm; so will sweeps.")
         if reason := device.not_ready():
-            yield finding(kind, "warning", f"It is {reason}; captures will wait for it.")
+            yield finding(name, "warning", f"It is {reason}; captures will wait for it.")
 
 
-def _light(tunable: TunableFilter, camera: Camera, shutter: Shutter | None) -> Finding:
-    if tunable.not_ready():
+def _light(devices: Devices) -> Finding:
+    if any(tunable.not_ready() for tunable in devices.filters.values()):
         return finding("light", "not assessed", "The filter is not ready.")
-    set_light = shutter.set_open if shutter else lambda wanted: None
-    whole = Region(0, 0, *camera.profile.shape)
-    runner = Runner(tunable, camera, set_light, whole, threading.Event())
-    nm = float(round(sum(tunable.range_nm) / 2))
-    unlit = peak(runner.take(Shot(None, camera.profile.exposure_range_ms[0])).pixels)
+    camera, nm = devices.camera.profile, float(round(sum(devices.range_nm) / 2))
+    runner = Runner(devices, Region(0, 0, *camera.shape), threading.Event())
+    dark = runner.take(step_for(Channel(Light.NONE, nm), camera.exposure_range_ms[0], devices))
     try:
-        lit = peak(runner.take(Shot(nm, PROBE_MS)).pixels)
+        lit = runner.take(step_for(Channel(Light.LAMP, nm), PROBE_MS, devices))
     finally:
-        set_light(False)
-    share = (lit - unlit) / camera.profile.saturation
+        runner.move(unlit(devices))
+    share = (peak(lit.pixels) - peak(dark.pixels)) / camera.saturation
     message = f"{PROBE_MS:g} ms at {nm:g} nm fills {share:.0%} of the range."
     if share < 0.005:
         return finding("light", "warning", f"{message} Check the lamp and the lens cap.")
@@ -90,10 +93,10 @@ def _storage(rig_file: RigFile) -> Iterator[Finding]:
     yield finding(
         "storage", "good" if free_gb > 5 else "warning", f"{free_gb:.0f} GB free in {store.folder}"
     )
-    for role in ("white", "dark"):
-        newest = store.newest(role)
-        hours = age(newest).total_seconds() / 3600 if newest else None
-        if hours is not None and hours <= rig_file.settings.reference_hours:
-            yield finding(role, "good", f"Taken {hours * 60:.0f} min ago.")
+    newest = newest_references(store, rig_file.settings.reference_hours)
+    for role in ROLES["raw"].references:
+        if role in newest and newest[role].is_fresh:
+            minutes = newest[role].age.total_seconds() / 60
+            yield finding(role, "good", f"Taken {minutes:.0f} min ago.")
         else:
             yield finding(role, "warning", f"None is fresh. Run `hypersweep capture {role}`.")

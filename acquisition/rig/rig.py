@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ from pydantic import ValidationError
 
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, CubeInfo, Region, Role, Wavelengths, find_bands
-from acquisition.devices.connections import Devices
+from acquisition.devices.connections import ConnectedDevices
 from acquisition.errors import (
     DeviceError,
     HypersweepError,
@@ -27,15 +26,19 @@ from acquisition.errors import (
 from acquisition.files import read_cube
 from acquisition.progress import Progress, quietly
 from acquisition.rig.rig_file import RigFile, read_rig_file
-from acquisition.store.captures import CaptureRecord, Recording, Store, new_id
-from acquisition.sweeps import matching
+from acquisition.store.captures import Store
+from acquisition.store.record import CaptureRecord
+from acquisition.store.recording import Recording
 from acquisition.sweeps.exposure import automatic_exposures
-from acquisition.sweeps.plan import Plan
+from acquisition.sweeps.inspector import Inspector
+from acquisition.sweeps.plan import plan_bands
 from acquisition.sweeps.preparation import PreparedSweep, prepare
-from acquisition.sweeps.quality import Inspector
 from acquisition.sweeps.recorder import OnFrame, record
 from acquisition.sweeps.request import SweepRequest
-from acquisition.sweeps.runner import Runner, Shot
+from acquisition.sweeps.runner import Runner
+from acquisition.sweeps.steps import Channel, Light, step_for
+
+PREVIEW_MS = 20.0
 
 
 class StreamingModel(Protocol):
@@ -66,7 +69,7 @@ class Captured:
 class Rig:
     def __init__(self, rig_file: RigFile, data: Path | None = None) -> None:
         self.settings = rig_file.settings
-        self.devices = Devices(rig_file)
+        self.devices = ConnectedDevices(rig_file.devices, self.settings.camera_timeout_s)
         try:
             self.store = Store(data or self.settings.data)
         except BaseException:
@@ -106,7 +109,8 @@ class Rig:
         """What every capture of this rig has in common."""
         camera, identities = self.devices.camera.profile, self.devices.identities
         # References are no good once any of these has changed.
-        settings = {kind: str(identities[kind]) for kind in ("filter", "camera")} | camera.settings
+        settings = {name: str(identities[name]) for name in self.devices.filters}
+        settings |= {"camera": str(self.devices.camera.identity), **camera.settings}
         settings["sensor"] = f"{camera.shape[0]} x {camera.shape[1]}"
         settings["pixel size"] = f"{self.settings.pixel_size_mm or 'unknown'} mm"
         return CubeInfo(
@@ -122,10 +126,12 @@ class Rig:
         return prepare(request, order, self.describe(), self.devices, self.store, self.settings)
 
     def open_stream(self, sweep: PreparedSweep, model: StreamingModel | None) -> Any:
-        if model is None or sweep.request.role != "raw":
+        if model is None or not sweep.rules.is_classified:
             return None
-        wavelengths = np.sort(sweep.plan.wavelengths)
-        return model.stream(*self._references(sweep), wavelengths=wavelengths, info=sweep.info)
+        references, wavelengths = self._references(sweep), np.sort(sweep.plan.wavelengths)
+        return model.stream(
+            references["white"], references["dark"], wavelengths=wavelengths, info=sweep.info
+        )
 
     def run(
         self,
@@ -133,42 +139,23 @@ class Rig:
         on_frame: OnFrame | None = None,
         progress: Progress = quietly,
         cancel: threading.Event | None = None,
-        on_start: Callable[[str], object] = str,
+        on_start: Callable[[str], object] | None = None,
     ) -> Captured:
-        """It ends completed, or raises; frames that were taken are kept either way."""
-        request, camera = sweep.request, self.devices.camera.profile
-        references = self._references(sweep) if sweep.references else (None, None)
-        with self._operating(request, sweep.plan.window(camera), cancel, progress) as runner:
-            plan, info, tile = sweep.plan, sweep.info, None
-            wavelengths = np.sort(plan.wavelengths)
-            if request.role == "white" and self.settings.tile:
-                curve, tile = matching.read_tile(self.settings.tile, wavelengths)
-                info = info.model_copy(update={"tile_reflectance": curve})
-            offset = self._offset(runner, references[1])
-            if not plan.exposure_ms:
-                longest = self.settings.max_exposure_ms
-                found = automatic_exposures(runner, plan.wavelengths, camera, longest, progress)
-                plan = plan.model_copy(update={"exposure_ms": found})
-                ascending = np.take(found, np.argsort(plan.wavelengths)).tolist()
-                info = info.model_copy(update={"exposure_ms": tuple(ascending)})
-            now = datetime.now(UTC)
-            begun = CaptureRecord(
-                id=new_id(request.role, now),
-                role=request.role,
-                started_at=now,
-                plan=plan,
-                info=info,
-                devices={kind: str(name) for kind, name in self.devices.identities.items()},
-                references={role: path.name for role, path in sweep.references.items()},
-                tile=tile,
-            )
-            inspector = Inspector(
-                request.role, wavelengths, camera.saturation, self.settings, *references
-            )
-            recording = Recording(self.store, begun, plan.window(camera)[2:])
+        """It ends completed, or raises; frames that were taken are kept either way.
+
+        `on_start` is given the capture's ID, once the capture is in the store.
+        """
+        references, window = self._references(sweep), sweep.plan.window(self.devices)
+        with self._operating(window, cancel, progress) as runner:
+            sweep = self._set_up(sweep)
+            inspector = self._inspector(sweep, runner, references)
+            sweep = self._with_exposures(sweep, runner, progress)
+            begun = sweep.new_record(self.devices.identities)
+            recording = Recording(self.store.folder, begun, (window.rows, window.cols))
             with recording.ending():
-                on_start(begun.id)
-                verdict, failure = record(runner, recording, inspector, offset, on_frame, progress)
+                if on_start:
+                    on_start(begun.id)
+                verdict, failure = record(sweep, runner, recording, inspector, on_frame, progress)
                 recording.end("completed", verdict=verdict)
         if failure:
             raise HypersweepError(
@@ -183,21 +170,22 @@ class Rig:
 
         `keep_lit` spares the shutter during live view; call `rest` when that ends.
         """
-        camera, white = self.devices.camera.profile, self.store.newest("white")
+        white = self.store.newest("white")
         if exposure_ms is None and white and white.info.exposure_ms:
             exposure_ms = float(
                 np.interp(nm, np.sort(white.plan.wavelengths), white.info.exposure_ms)
             )
-        plan = Plan(wavelengths=(round(nm, 2),), exposure_ms=(exposure_ms or 20.0,))
-        plan.check(self.devices.filter.range_nm, camera)
-        with self._operating(None, plan.window(camera), None, quietly, keep_lit) as runner:
-            taken = runner.take(Shot(plan.wavelengths[0], exposure_ms or 20.0))
+        plan = plan_bands(
+            self.devices, Light.LAMP, [float(round(nm, 2))], exposure_ms or PREVIEW_MS
+        )
+        with self._operating(plan.window(self.devices), None, quietly, keep_lit) as runner:
+            taken = runner.take(plan.steps[0])
         return taken.pixels, taken.exposure_ms
 
     def rest(self) -> None:
         """Close the shutter that a preview left open."""
         with self._busy:
-            self.devices.close_shutter()
+            self.devices.close_shutters()
 
     def close(self) -> None:
         self.rest()
@@ -213,7 +201,6 @@ class Rig:
     @contextmanager
     def _operating(
         self,
-        request: SweepRequest | None,
         region: Region,
         cancel: threading.Event | None,
         progress: Progress,
@@ -226,23 +213,9 @@ class Rig:
         try:
             if not (keep_lit and devices.is_connected):
                 devices.ensure_connected()
-            runner = Runner(
-                devices.filter,
-                devices.camera,
-                devices.set_light,
-                region,
-                cancel or threading.Event(),
-            )
-            deadline = time.perf_counter() + self.settings.warm_up_s
-            while reason := devices.filter.not_ready():
-                if time.perf_counter() > deadline:
-                    raise DeviceError(f"The filter is still {reason}. Try again when it is ready.")
-                progress(f"Waiting: the filter is {reason}", 0, 1)
-                runner.wait_until(time.perf_counter() + 0.1)
-            if request and request.role == "white":
-                devices.filter.recalibrate()
-            if devices.stage and request:
-                devices.stage.present(request.role, request.subject, request.specimen)
+            devices.forget_tunings()
+            runner = Runner(devices, region, cancel or threading.Event())
+            self._wait_for_filters(runner, progress)
             yield runner
         except BaseException as error:
             keep_lit = False
@@ -253,23 +226,60 @@ class Rig:
         finally:
             try:
                 if not keep_lit:
-                    devices.close_shutter()
+                    devices.close_shutters()
             finally:
                 self._busy.release()
 
-    def _offset(self, runner: Runner, dark: Cube | None) -> float:
-        """The sensor's level with no light: from the dark, or else from the shortest exposure."""
-        if dark is not None:
-            return float(np.median(dark.data[0][::8, ::8]))
-        shortest = self.devices.camera.profile.exposure_range_ms[0]
-        return float(np.median(runner.take(Shot(None, shortest)).pixels[::8, ::8]))
+    def _wait_for_filters(self, runner: Runner, progress: Progress) -> None:
+        deadline = time.perf_counter() + self.settings.warm_up_s
+        for name, tunable in self.devices.filters.items():
+            while reason := tunable.not_ready():
+                if time.perf_counter() > deadline:
+                    raise DeviceError(f"The {name} is still {reason}. Try again when it is ready.")
+                progress(f"Waiting: the {name} is {reason}", 0, 1)
+                runner.wait_until(time.perf_counter() + 0.1)
 
-    def _references(self, sweep: PreparedSweep) -> tuple[Cube, Cube]:
+    def _set_up(self, sweep: PreparedSweep) -> PreparedSweep:
+        """Put the subject in the field. A white also gets true filters and the tile's curve."""
+        request, sets_the_standard = sweep.request, sweep.rules.sets_the_standard
+        if sets_the_standard:
+            for tunable in self.devices.filters.values():
+                tunable.recalibrate()
+        for stage in self.devices.stages.values():
+            stage.present(request.role, request.subject, request.specimen)
+        if sets_the_standard and self.settings.tile:
+            return sweep.with_tile(self.settings.tile)
+        return sweep
+
+    def _inspector(
+        self, sweep: PreparedSweep, runner: Runner, references: dict[Role, Cube]
+    ) -> Inspector:
+        """It needs the sensor's level with no light: the dark's, or the shortest exposure's."""
+        camera, wavelengths = self.devices.camera.profile, np.sort(sweep.plan.wavelengths)
+        white, dark = references.get("white"), references.get("dark")
+        if dark is None:
+            channel, shortest = Channel(Light.NONE, wavelengths[0]), camera.exposure_range_ms[0]
+            dark_frame = runner.take(step_for(channel, shortest, self.devices)).pixels
+        else:
+            dark_frame = dark.data[0]
+        offset = float(np.median(dark_frame[::8, ::8]))
+        return Inspector(wavelengths, camera.saturation, offset, self.settings, white, dark)
+
+    def _with_exposures(
+        self, sweep: PreparedSweep, runner: Runner, progress: Progress
+    ) -> PreparedSweep:
+        if sweep.plan.has_exposures:
+            return sweep
+        camera, longest = self.devices.camera.profile, self.settings.max_exposure_ms
+        found = automatic_exposures(runner, sweep.plan.steps, camera, longest, progress)
+        return sweep.with_exposures(found)
+
+    def _references(self, sweep: PreparedSweep) -> dict[Role, Cube]:
         wavelengths = tuple(sorted(sweep.plan.wavelengths))
-        white, dark = (
-            self._loaded(path, wavelengths, sweep.info.region) for path in sweep.references.values()
-        )
-        return white, dark
+        return {
+            role: self._loaded(path, wavelengths, sweep.info.region)
+            for role, path in sweep.references.items()
+        }
 
 
 def open_rig(path: str | PathLike[str], data: str | PathLike[str] | None = None) -> Rig:

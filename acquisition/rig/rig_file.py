@@ -5,44 +5,34 @@ import tomllib
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from acquisition.devices.contracts import Device, DeviceOptions
+from acquisition.devices.connections import DeviceSpec
+from acquisition.devices.named import DeviceKind
 from acquisition.disk import naming
 from acquisition.errors import InputError, explain
+from acquisition.sweeps.settings import SweepSettings
 
-KINDS = ("filter", "camera", "shutter", "stage")
+KINDS: tuple[DeviceKind, ...] = get_args(DeviceKind)
 REQUIRED_KINDS = ("filter", "camera")
 MAX_RIG_FILE_BYTES = 2**20
 
 
-class RigSettings(BaseModel):
+class RigSettings(SweepSettings):
     """The keys above the first table. Paths are relative to the rig file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     data: Path = Path("hypersweep-data")
     pixel_size_mm: float | None = Field(None, gt=0)
-    tile: Path | None = None
-    reference_frames: int = Field(4, ge=1, le=64)
-    reference_hours: float = Field(4.0, gt=0)
-    max_exposure_ms: float = Field(1000.0, gt=0)
-    max_motion_px: float = Field(2.0, gt=0)
-    max_drift: float = Field(0.02, gt=0)
     warm_up_s: float = Field(120.0, ge=0)
     camera_timeout_s: float = Field(5.0, gt=0)
 
 
 @dataclass(frozen=True)
-class DeviceSpec:
-    driver: type[Device]
-    options: DeviceOptions
-
-
-@dataclass(frozen=True)
 class RigFile:
+    """`devices` go by the names of their tables."""
+
     settings: RigSettings
     devices: dict[str, DeviceSpec]
 
@@ -66,7 +56,9 @@ def read_rig_file(path: Path) -> RigFile:
             )
         if lacking := [kind for kind in REQUIRED_KINDS if kind not in content]:
             raise InputError(f"It has no [{lacking[0]}] table. Add one that names its driver.")
-        devices = {kind: _device(kind, content.pop(kind)) for kind in KINDS if kind in content}
+        devices: dict[str, DeviceSpec] = {
+            kind: _device(kind, content.pop(kind)) for kind in KINDS if kind in content
+        }
         settings = _validated(RigSettings, content, "Its top level")
     folder = path.resolve().parent
     paths = {
@@ -76,7 +68,7 @@ def read_rig_file(path: Path) -> RigFile:
     return RigFile(settings.model_copy(update=paths), devices)
 
 
-def _device(kind: str, table: Any) -> DeviceSpec:
+def _device(kind: DeviceKind, table: Any) -> DeviceSpec:
     drivers = entry_points(group=f"hypersweep.{kind}")
     fields = _lower_keys(table) if isinstance(table, dict) else {}
     name = re.sub(r"\s", "", str(fields.pop("driver", ""))).lower()
@@ -86,7 +78,7 @@ def _device(kind: str, table: Any) -> DeviceSpec:
             f"{', '.join(sorted(drivers.names))}."
         )
     driver = drivers[name].load()
-    return DeviceSpec(driver, _validated(driver.Options, fields, f"[{kind}]"))
+    return DeviceSpec(kind, driver, _validated(driver.Options, fields, f"[{kind}]"))
 
 
 def _validated(model: type[BaseModel], fields: dict[str, Any], where: str) -> Any:

@@ -1,1 +1,1 @@
-"""Captures on disk."""
+"""Captures on disk: what is kept of one (record), writing one (recording), and all of them."""

@@ -1,1 +1,1 @@
-"""What to capture (plan), when (runner), how well it went (quality), and where it is kept."""
+"""What to capture (request, roles, plan), when (runner), and how well it went (quality)."""

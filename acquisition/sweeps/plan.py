@@ -1,65 +1,93 @@
-"""What to capture: a frozen value that knows how long it takes and how much disk it needs."""
+"""What to capture: steps, as a frozen value that knows its duration and its size on disk."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
-
-from acquisition.cube import MAX_BANDS, Region, checked_wavelengths
-from acquisition.devices.contracts import CameraProfile
+from acquisition.cube import Region
+from acquisition.devices.named import Devices
 from acquisition.errors import InputError, name_bands
+from acquisition.store.record import PlanRecord
+from acquisition.sweeps.steps import Channel, Light, Step, step_for
 
-USUAL_RANGE_NM = (450.0, 950.0)
-USUAL_STEP_NM = 5.0
 GUESSED_EXPOSURE_MS = 50.0
 
 
-class Plan(BaseModel):
-    """`wavelengths` are visited in the order given. With no `exposure_ms`, a white is exposed
-    automatically, and a dark or raw sweep repeats its white's exposures.
+@dataclass(frozen=True)
+class Plan:
+    """The `steps` are taken in order, each `frames_per_step` times, and each gives one band.
+
+    Until it `has_exposures`, those of its steps are guesses, good only for estimating its time.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    steps: tuple[Step, ...]
+    region: Region | None
+    frames_per_step: int
+    has_exposures: bool
 
-    wavelengths: tuple[PositiveFloat, ...] = Field(min_length=1, max_length=MAX_BANDS)
-    exposure_ms: tuple[PositiveFloat, ...] | None = None
-    region: Region | None = None
-    frames_per_band: int = Field(1, ge=1, le=64)
+    @property
+    def wavelengths(self) -> tuple[float, ...]:
+        return tuple(step.channel.nm for step in self.steps)
 
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
-        checked_wavelengths(self.wavelengths)
-        if self.exposure_ms and len(self.exposure_ms) != len(self.wavelengths):
-            raise ValueError("give one exposure per wavelength")
-        return self
+    @property
+    def exposure_ms(self) -> tuple[float, ...] | None:
+        return tuple(step.exposure_ms for step in self.steps) if self.has_exposures else None
 
-    def window(self, camera: CameraProfile) -> Region:
-        return self.region or Region(0, 0, *camera.shape)
+    def with_exposures(self, exposure_ms: Sequence[float]) -> Self:
+        pairs = zip(self.steps, exposure_ms, strict=True)
+        steps = tuple(replace(step, exposure_ms=ms) for step, ms in pairs)
+        return replace(self, steps=steps, has_exposures=True)
 
-    def seconds(self, camera: CameraProfile, settle_ms: float) -> float:
-        """The rig's limit: per band, the exposure and then the longer of settling and readout."""
-        between = max if camera.tells_exposure_end else sum
-        exposures = self.exposure_ms or (GUESSED_EXPOSURE_MS,) * len(self.wavelengths)
-        per_band = between((settle_ms, camera.readout_ms))
-        per_band += (self.frames_per_band - 1) * camera.readout_ms
-        return (self.frames_per_band * sum(exposures) + len(exposures) * per_band) / 1e3
+    def window(self, devices: Devices) -> Region:
+        return self.region or Region(0, 0, *devices.camera.profile.shape)
 
-    def disk_bytes(self, camera: CameraProfile) -> int:
-        window = self.window(camera)
-        return 2 * len(self.wavelengths) * window.rows * window.cols
+    def seconds(self, devices: Devices) -> float:
+        """The rig's limit: per step, the exposure and then the longer of settling and readout."""
+        camera, total_ms = devices.camera.profile, 0.0
+        for step in self.steps:
+            settle_ms = max((devices.positioners[n].settle_ms for n in step.states), default=0.0)
+            if camera.tells_exposure_end:  # Then devices settle during the last readout.
+                settle_ms = max(settle_ms - camera.readout_ms, 0.0)
+            total_ms += self.frames_per_step * (step.exposure_ms + camera.readout_ms) + settle_ms
+        return total_ms / 1e3
 
-    def check(self, range_nm: tuple[float, float], camera: CameraProfile) -> None:
-        """Refuse what this rig cannot do, before anything moves."""
-        low, high = range_nm
-        if outside := [nm for nm in self.wavelengths if not low <= nm <= high]:
-            raise InputError(
-                f"The filter covers {low:g}-{high:g} nm, so it cannot reach "
-                f"{name_bands(outside)}. Choose a `range_nm`, or a model, inside that."
-            )
-        if not Region(0, 0, *camera.shape).contains(self.window(camera)):
-            raise InputError(
-                f"The region {tuple(self.window(camera))} (top, left, rows, cols) is not inside "
-                f"the sensor's {camera.shape[0]} rows and {camera.shape[1]} columns."
-            )
-        shortest, longest = camera.exposure_range_ms
-        if not all(shortest <= ms <= longest for ms in self.exposure_ms or ()):
-            raise InputError(f"The camera exposes for {shortest:g} to {longest:g} ms. Stay inside.")
+    def disk_bytes(self, devices: Devices) -> int:
+        window = self.window(devices)
+        return 2 * len(self.steps) * window.rows * window.cols
+
+    def to_record(self) -> PlanRecord:
+        return PlanRecord(
+            wavelengths=self.wavelengths,
+            exposure_ms=self.exposure_ms,
+            region=self.region,
+            frames_per_band=self.frames_per_step,
+        )
+
+
+def plan_bands(
+    devices: Devices,
+    light: Light,
+    wavelengths: Sequence[float],
+    exposure_ms: float | None,
+    region: Region | None = None,
+    frames_per_step: int = 1,
+) -> Plan:
+    """One step per wavelength. It refuses what this rig cannot do, before anything moves."""
+    camera = devices.camera.profile
+    if outside := [nm for nm in wavelengths if not devices.filter_for(nm)]:
+        low, high = devices.range_nm
+        raise InputError(
+            f"The filter covers {low:g}-{high:g} nm, so it cannot reach "
+            f"{name_bands(outside)}. Choose a `range_nm`, or a model, inside that."
+        )
+    if region and not Region(0, 0, *camera.shape).contains(region):
+        raise InputError(
+            f"The region {tuple(region)} (top, left, rows, cols) is not inside "
+            f"the sensor's {camera.shape[0]} rows and {camera.shape[1]} columns."
+        )
+    shortest, longest = camera.exposure_range_ms
+    if exposure_ms is not None and not shortest <= exposure_ms <= longest:
+        raise InputError(f"The camera exposes for {shortest:g} to {longest:g} ms. Stay inside.")
+    ms = exposure_ms or GUESSED_EXPOSURE_MS
+    steps = tuple(step_for(Channel(light, nm), ms, devices) for nm in wavelengths)
+    return Plan(steps, region, frames_per_step, has_exposures=exposure_ms is not None)

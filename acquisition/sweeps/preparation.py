@@ -1,19 +1,27 @@
 """From a request to a sweep that can begin: its plan, its references and room on the disk."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from acquisition.cube import CubeInfo, Role, Wavelengths, find_bands
-from acquisition.devices.connections import Devices
+from acquisition.devices.contracts import Identity
+from acquisition.devices.named import Devices
 from acquisition.disk import require_space
 from acquisition.errors import InputError
-from acquisition.rig.rig_file import RigSettings
 from acquisition.store.captures import Store
+from acquisition.store.record import CaptureRecord, new_id
 from acquisition.sweeps import matching
-from acquisition.sweeps.plan import Plan
+from acquisition.sweeps.plan import Plan, plan_bands
 from acquisition.sweeps.request import SweepRequest
+from acquisition.sweeps.roles import ROLES, RoleRules
+from acquisition.sweeps.settings import SweepSettings
+from acquisition.sweeps.steps import Light
+from acquisition.sweeps.tile import read_tile
 
 CAP_THE_LENS = "This rig has no shutter. Put the lens cap on for the dark reference."
 
@@ -25,8 +33,42 @@ class PreparedSweep:
     request: SweepRequest
     plan: Plan
     info: CubeInfo
-    references: dict[str, Path]
+    references: dict[Role, Path]
     seconds: float
+    tile: str | None = None
+
+    @property
+    def rules(self) -> RoleRules:
+        return ROLES[self.request.role]
+
+    def with_tile(self, path: Path) -> Self:
+        curve, tile = read_tile(path, np.sort(self.plan.wavelengths))
+        info = self.info.model_copy(update={"tile_reflectance": curve})
+        return replace(self, info=info, tile=tile)
+
+    def with_exposures(self, exposure_ms: Sequence[float]) -> Self:
+        """They are given in the order of the steps."""
+        ascending = np.take(exposure_ms, np.argsort(self.plan.wavelengths)).tolist()
+        info = self.info.model_copy(update={"exposure_ms": tuple(ascending)})
+        return replace(self, plan=self.plan.with_exposures(exposure_ms), info=info)
+
+    def new_record(self, identities: Mapping[str, Identity]) -> CaptureRecord:
+        """The record of this sweep's capture, if it begins now."""
+        now = datetime.now(UTC)
+        return CaptureRecord(
+            id=new_id(self.request.role, now),
+            role=self.request.role,
+            started_at=now,
+            plan=self.plan.to_record(),
+            info=self.info,
+            devices={name: str(identity) for name, identity in identities.items()},
+            references={role: path.name for role, path in self.references.items()},
+            tile=self.tile,
+        )
+
+
+def needs_lens_cap(role: Role, devices: Devices) -> bool:
+    return ROLES[role].light is Light.NONE and not devices.shutters
 
 
 def prepare(
@@ -35,37 +77,46 @@ def prepare(
     common: CubeInfo,
     devices: Devices,
     store: Store,
-    settings: RigSettings,
+    settings: SweepSettings,
 ) -> PreparedSweep:
     """`common` is what every capture of the rig shares."""
-    tunable, camera = devices.filter, devices.camera.profile
-    white = store.newest("white")
-    plan = request.plan(
-        tunable.range_nm,
-        white.plan if white else None,
-        model_order,
-        settings.reference_frames,
-    )
-    plan.check(tunable.range_nm, camera)
-    if request.role == "dark" and not (devices.shutter or request.lens_capped):
+    rules = ROLES[request.role]
+    plan = _plan(request, model_order, devices, store, settings)
+    if needs_lens_cap(request.role, devices) and not request.lens_capped:
         raise InputError(f"{CAP_THE_LENS} Then ask again with lens_capped set.")
-    wavelengths = np.sort(plan.wavelengths)
-    own = {"kind": request.role, "region": plan.window(camera), "exposure_ms": plan.exposure_ms}
+    own = {"kind": request.role, "region": plan.window(devices), "exposure_ms": plan.exposure_ms}
     info = common.model_copy(update=own | request.model_dump(include={"subject", "specimen"}))
-    references: dict[str, Path] = {}
-    needed: list[Role] = ["white", "dark"] if request.role == "raw" else []
-    if request.role == "dark" and not plan.exposure_ms:
-        needed = ["white"]
-    for role in needed:
-        hours = settings.reference_hours
-        found = matching.find_reference(store, role, wavelengths, info, hours)
-        references[role] = store.path(found.id)
-        exposures = matching.for_sweep(found, wavelengths).exposure_ms
+    wavelengths = np.sort(plan.wavelengths)
+
+    def find(role: Role) -> CaptureRecord:
+        return matching.find_reference(store, role, wavelengths, info, settings.reference_hours)
+
+    if not (plan.has_exposures or rules.sets_the_standard):
+        exposures = matching.for_sweep(find("white"), wavelengths).exposure_ms
+        assert exposures, "every white that a rig took has its exposures"
         info = info.model_copy(update={"exposure_ms": exposures})
-    if info.exposure_ms:
-        in_order = np.take(info.exposure_ms, find_bands(wavelengths, plan.wavelengths))
-        plan = plan.model_copy(update={"exposure_ms": tuple(in_order.tolist())})
-    require_space(store.folder, plan.disk_bytes(camera))
-    seconds = plan.seconds(camera, 0 if request.role == "dark" else tunable.settle_ms)
-    references = references if request.role == "raw" else {}
-    return PreparedSweep(request, plan, info, references, seconds)
+        bands = find_bands(wavelengths, plan.wavelengths)
+        plan = plan.with_exposures([exposures[band] for band in bands])
+    references = {role: store.path(find(role).id) for role in rules.references}
+    require_space(store.folder, plan.disk_bytes(devices))
+    return PreparedSweep(request, plan, info, references, plan.seconds(devices))
+
+
+def _plan(
+    request: SweepRequest,
+    model_order: Wavelengths | None,
+    devices: Devices,
+    store: Store,
+    settings: SweepSettings,
+) -> Plan:
+    rules = ROLES[request.role]
+    newest = None if rules.sets_the_standard else store.newest("white")
+    white = newest.plan if newest else None
+    return plan_bands(
+        devices,
+        rules.light,
+        request.wavelengths(devices.range_nm, white, model_order).tolist(),
+        request.exposure_ms,
+        request.region or (white.region if white else None),
+        settings.reference_frames if rules.averages_frames else 1,
+    )

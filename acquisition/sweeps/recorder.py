@@ -9,32 +9,30 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array
 from acquisition.progress import Progress
-from acquisition.store.captures import Recording
-from acquisition.sweeps.quality import Inspector
-from acquisition.sweeps.runner import Exposure, Runner, Shot
+from acquisition.store.recording import Recording
+from acquisition.sweeps.inspector import Inspector
+from acquisition.sweeps.preparation import PreparedSweep
+from acquisition.sweeps.runner import Exposure, Runner
 from acquisition.verdict import Finding, RetakeError
 
 OnFrame = Callable[[float, Array], None]
 
 
 def record(
+    sweep: PreparedSweep,
     runner: Runner,
     recording: Recording,
     inspector: Inspector,
-    offset: float,
     on_frame: OnFrame | None,
     progress: Progress,
 ) -> tuple[list[Finding], BaseException | None]:
     """The verdict, and whatever `on_frame` raised: that must not cost the capture."""
-    plan, role = recording.record.plan, recording.record.role
-    assert plan.exposure_ms is not None
+    plan, task = sweep.plan, f"Capturing {sweep.request.role}"
     bands = np.argsort(np.argsort(plan.wavelengths)).tolist()
-    shots = [
-        Shot(None if role == "dark" else nm, ms)
-        for nm, ms in zip(plan.wavelengths, plan.exposure_ms, strict=True)
-    ]
-    repeated = [shot for shot in shots for _ in range(plan.frames_per_band)]
-    exposures = runner.run(repeated + shots[:1] * (role != "dark"))
+    steps = [step for step in plan.steps for _ in range(plan.frames_per_step)]
+    if sweep.rules.has_check_frame:
+        steps.append(plan.steps[0])
+    exposures = runner.run(steps)
     started = time.perf_counter()
     saturation = recording.record.info.saturation or np.inf
 
@@ -66,17 +64,18 @@ def record(
     # Leaving the block waits for both, so frames that were taken are kept whatever happens.
     with ThreadPoolExecutor(1, "analyst") as analyst, ThreadPoolExecutor(1, "writer") as writer:
         for band, nm in zip(bands, plan.wavelengths, strict=True):
-            progress(f"Capturing {role}", len(stored), len(bands))
-            taken = list(islice(exposures, plan.frames_per_band))
+            progress(task, len(stored), len(bands))
+            taken = list(islice(exposures, plan.frames_per_step))
             stored.append(writer.submit(store, band, nm, taken))
             for write in stored:
                 if write.done():
                     write.result()
-        check_frame = next(exposures, taken[0]).pixels
+        if sweep.rules.has_check_frame:
+            inspector.check_frame = next(exposures).pixels
         for write in stored:
             write.result().result()
-    progress(f"Capturing {role}", len(bands), len(bands))
-    verdict = inspector.verdict(check_frame, offset)
+    progress(task, len(bands), len(bands))
+    verdict = [check(inspector) for check in sweep.rules.checks]
     if any(finding.level == "retake" for finding in verdict):
         raise RetakeError(verdict)
     return verdict, next(iter(failures), None)

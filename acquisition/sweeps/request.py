@@ -3,11 +3,13 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from acquisition.cube import Region, Role, Wavelengths
+from acquisition.cube import Region, Role, Wavelengths, checked_wavelengths
 from acquisition.errors import InputError
-from acquisition.sweeps.plan import USUAL_RANGE_NM, USUAL_STEP_NM, Plan
+from acquisition.store.record import PlanRecord
 from acquisition.wavelengths import spaced
 
+USUAL_RANGE_NM = (450.0, 950.0)
+USUAL_STEP_NM = 5.0
 MOST_ID_CHARACTERS = 200
 
 
@@ -27,14 +29,13 @@ class SweepRequest(BaseModel):
     specimen: str | None = Field(None, max_length=MOST_ID_CHARACTERS)
     lens_capped: bool = Field(False, description="Confirms the cap, for a dark with no shutter")
 
-    def plan(
+    def wavelengths(
         self,
         filter_range_nm: tuple[float, float],
-        white: Plan | None,
+        white: PlanRecord | None,
         model_order: Wavelengths | None,
-        reference_frames: int,
-    ) -> Plan:
-        white = None if self.role == "white" else white
+    ) -> Wavelengths:
+        """In the order that they are to be visited."""
         if self.range_nm is None and self.step_nm is None and model_order is not None:
             wavelengths = model_order
         elif self.range_nm is None and self.step_nm is None and white:
@@ -42,16 +43,12 @@ class SweepRequest(BaseModel):
         else:
             span = self.range_nm or _usual_range(filter_range_nm, white)
             wavelengths = spaced(*span, self.step_nm or USUAL_STEP_NM)
-        wavelengths = wavelengths.round(2)  # No filter is set more finely.
-        return Plan(
-            wavelengths=tuple(wavelengths.tolist()),
-            exposure_ms=(self.exposure_ms,) * len(wavelengths) if self.exposure_ms else None,
-            region=self.region or (white.region if white else None),
-            frames_per_band=1 if self.role == "raw" else reference_frames,
-        )
+        return checked_wavelengths(wavelengths.round(2))  # No filter is set more finely.
 
 
-def _usual_range(filter_range_nm: tuple[float, float], white: Plan | None) -> tuple[float, float]:
+def _usual_range(
+    filter_range_nm: tuple[float, float], white: PlanRecord | None
+) -> tuple[float, float]:
     if white:
         return min(white.wavelengths), max(white.wavelengths)
     low, high = np.clip(USUAL_RANGE_NM, *filter_range_nm).tolist()

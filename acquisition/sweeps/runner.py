@@ -1,25 +1,18 @@
-"""The sweep loop: settle, expose, and tune to the next band while the sensor reads out."""
+"""The sweep loop: settle, expose, and move on to the next step while the sensor reads out."""
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
-from typing import NamedTuple
 
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Region
-from acquisition.devices.contracts import Camera, TunableFilter, Tuning
+from acquisition.devices.named import Devices
+from acquisition.devices.positioners import Arrival
 from acquisition.errors import DeviceError, LinkError, SweepCancelledError
+from acquisition.sweeps.steps import DeviceStates, Light, Step, unlit
 
 ATTEMPTS = 3
-
-
-class Shot(NamedTuple):
-    """With no wavelength it is a dark frame: the shutter closes, and the filter stays put."""
-
-    nm: float | None
-    exposure_ms: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,39 +27,31 @@ class Exposure:
 
 
 class Runner:
-    def __init__(
-        self,
-        tunable: TunableFilter,
-        camera: Camera,
-        set_light: Callable[[bool], None],
-        region: Region,
-        cancel: threading.Event,
-    ) -> None:
-        self._filter, self._camera, self._set_light = tunable, camera, set_light
-        self._region, self._cancel = region, cancel
-        self._target: float | None = None
-        self._tuning = Tuning(0.0, 0.0)
+    def __init__(self, devices: Devices, region: Region, cancel: threading.Event) -> None:
+        self._devices, self._region, self._cancel = devices, region, cancel
 
-    def run(self, shots: Iterable[Shot]) -> Iterator[Exposure]:
-        for shot, following in pairwise(chain(shots, [Shot(None, 0)])):
-            yield self.take(shot, following)
+    def run(self, steps: Sequence[Step]) -> Iterator[Exposure]:
+        """The light goes off during the last readout."""
+        upcoming = [*(step.states for step in steps[1:]), unlit(self._devices)]
+        for step, following in zip(steps, upcoming, strict=True):
+            yield self.take(step, following)
 
-    def take(self, shot: Shot, following: Shot | None = None) -> Exposure:
+    def take(self, step: Step, following: DeviceStates | None = None) -> Exposure:
         """A frame counts only if its exposure began after this trigger, and so after settling."""
-        problem = ""
+        camera, problem = self._devices.camera, ""
         for _ in range(ATTEMPTS):
-            tuning = self.prepare(shot)
-            self.wait_until(tuning.settled_at)
+            arrival = self.move(step.states)
+            self.wait_until(arrival.settled_at or time.perf_counter())
             triggered_at = time.perf_counter()
             try:
-                self._camera.expose(shot.exposure_ms)
-                if following and self._camera.profile.tells_exposure_end:
-                    self.prepare(following)
-                frame = self._camera.read()
+                camera.expose(step.exposure_ms)
+                if following and camera.profile.tells_exposure_end:
+                    self.move(following)
+                frame = camera.read()
             except LinkError as error:
                 problem = str(error)
                 continue
-            if frame.pixels.shape != self._camera.profile.shape:
+            if frame.pixels.shape != camera.profile.shape:
                 problem = f"The camera sent a frame of shape {frame.pixels.shape}."
             elif frame.began_at < triggered_at:
                 problem = (
@@ -75,22 +60,21 @@ class Runner:
             else:
                 return Exposure(
                     frame.pixels[self._region.window],
-                    shot.nm and tuning.nm,
+                    arrival.reported_nm,
                     frame.exposure_ms,
-                    tuning.settled_at or triggered_at,
+                    arrival.settled_at or triggered_at,
                     frame.began_at,
                 )
-        where = f" at {shot.nm:g} nm" if shot.nm else ""
+        where = "" if step.channel.light is Light.NONE else f" at {step.channel.nm:g} nm"
         raise DeviceError(f"No good frame came{where} in {ATTEMPTS} tries. {problem}")
 
-    def prepare(self, shot: Shot) -> Tuning:
-        """The shutter moves while the filter settles."""
-        if shot.nm is not None and shot.nm != self._target:
-            self._target = None  # A failed move leaves the wavelength unknown.
-            self._tuning = self._filter.tune(shot.nm)
-            self._target = shot.nm
-        self._set_light(shot.nm is not None)
-        return self._tuning
+    def move(self, states: DeviceStates) -> Arrival:
+        """Start each device's move in turn. Together they arrive when the last has settled."""
+        arrivals = [self._devices.positioners[name].move_to(to) for name, to in states.items()]
+        return Arrival(
+            max((each.settled_at for each in arrivals if each.settled_at), default=None),
+            next((each.reported_nm for each in arrivals if each.reported_nm), None),
+        )
 
     def wait_until(self, moment: float) -> None:
         while not self._cancel.wait(max(0.0, moment - time.perf_counter())):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from acquisition.rig.rig import Captured
 
 
-class Role(StrEnum):
+class RoleChoice(StrEnum):
     white = "white"
     dark = "dark"
     raw = "raw"
@@ -34,7 +34,7 @@ def doctor(rig: options.RigFile) -> None:
 
 
 def capture(
-    role: Role,
+    role: RoleChoice,
     rig: options.RigFile,
     step: Annotated[
         float | None, Option(help="nm between bands. [default: the white's, or 5]")
@@ -66,6 +66,8 @@ def capture(
     """Sweep a white tile, the dark, or a specimen, and store it. Take them in that order."""
     from acquisition.errors import InputError
     from acquisition.rig.rig import open_rig
+    from acquisition.sweeps.preparation import CAP_THE_LENS, needs_lens_cap
+    from acquisition.sweeps.roles import ROLES
 
     def confirm(instruction: str) -> None:
         if not yes:
@@ -73,7 +75,7 @@ def capture(
             if not sys.stdin.readline():
                 raise InputError("Nobody confirmed the lens cap. Put it on and give --yes.")
 
-    if (output or normal) and not (model and role is Role.raw):
+    if (output or normal) and not (model and ROLES[role.value].is_classified):
         raise InputError(
             "--output and --normal go with `capture raw --model`. Captures go to --data."
         )
@@ -93,9 +95,7 @@ def capture(
         loaded.warm_up()
     window = region and [int(n) for n in options.numbers(region, 4, "--region", "100,200,390,435")]
     with open_rig(rig, data) as opened:
-        if role is Role.dark and not opened.devices.shutter:
-            from acquisition.sweeps.preparation import CAP_THE_LENS
-
+        if needs_lens_cap(role.value, opened.devices):
             confirm(CAP_THE_LENS)
         with showing_progress() as progress:
             captured = opened.capture(

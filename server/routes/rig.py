@@ -3,7 +3,7 @@ from importlib.metadata import version
 from fastapi import APIRouter
 
 from acquisition.cube import Role
-from acquisition.sweeps.matching import age
+from acquisition.sweeps.freshness import newest_references
 from server.http.views import describe_frame
 from server.routes.dependencies import Admitted, Shared
 from server.schemas.rig import Preview, PreviewRequest, Reference, RigStatus
@@ -30,11 +30,11 @@ def rig_status(service: Shared) -> RigStatus:
     return RigStatus(
         simulated=rig.simulated,
         connected=devices.is_connected,
-        devices={kind: str(identity) for kind, identity in devices.identities.items()},
-        range_nm=devices.filter.range_nm,
+        devices={name: str(identity) for name, identity in devices.identities.items()},
+        range_nm=devices.range_nm,
         shape=devices.camera.profile.shape,
         saturation=devices.camera.profile.saturation,
-        has_shutter=devices.shutter is not None,
+        has_shutter=bool(devices.shutters),
         running_sweep=running.status.id if running else None,
         references=references(service),
     )
@@ -44,18 +44,15 @@ def rig_status(service: Shared) -> RigStatus:
 def references(service: Shared) -> dict[Role, Reference]:
     """The newest white and dark. Take new ones as sweeps with the role `white`, then `dark`."""
     rig = service.sweeps.rig
-    white, dark = rig.store.newest("white"), rig.store.newest("dark")
-    # A new white brings new exposures, which an older dark does not match.
-    outdated = dark if white and dark and dark.info.exposure_ms != white.info.exposure_ms else None
     return {
-        record.role: Reference(
-            capture_id=record.id,
-            age_s=(seconds := age(record).total_seconds()),
-            fresh=seconds <= 3600 * rig.settings.reference_hours and record is not outdated,
-            bands=len(record.plan.wavelengths),
-            range_nm=(min(record.plan.wavelengths), max(record.plan.wavelengths)),
+        role: Reference(
+            capture_id=newest.record.id,
+            age_s=newest.age.total_seconds(),
+            fresh=newest.is_fresh,
+            bands=len(newest.record.plan.wavelengths),
+            range_nm=(min(newest.record.plan.wavelengths), max(newest.record.plan.wavelengths)),
         )
-        for record in filter(None, (white, dark))
+        for role, newest in newest_references(rig.store, rig.settings.reference_hours).items()
     }
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from acquisition.store.captures import CaptureRecord
+from acquisition.store.record import CaptureRecord
 from server.schemas.base import Body, Point, Polygon
 
 LARGEST_PAGE = 200

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from acquisition.store.captures import State
+from acquisition.store.record import State
 from acquisition.sweeps.request import SweepRequest
 from acquisition.verdict import Finding
 from server.schemas.results import Classification, StoredResult

@@ -19,7 +19,8 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube
 from acquisition.errors import InputError
 from acquisition.files import read_cube
-from acquisition.store.captures import ID_PATTERN, CaptureRecord, Store
+from acquisition.store.captures import Store
+from acquisition.store.record import ID_PATTERN, CaptureRecord
 from inference.measuring.one_pass import BLOCK
 from inference.models.model import Model
 from inference.results import pictures

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
-from acquisition import store
 from acquisition.errors import DeviceError, RigBusyError, StorageError, SweepCancelledError
 from acquisition.files import own_zarr
 from acquisition.rig.rig_file import read_rig_file
-from acquisition.sweeps import matching
+from acquisition.store.recording import COMPLETE
+from acquisition.sweeps import freshness
 from acquisition.sweeps.recorder import average
 from simulators.devices.faults import Fault
 from simulators.rig import SimulatedRig
@@ -78,7 +78,7 @@ def test_what_cannot_work_is_refused_before_anything_moves(simulated, ready_rig,
     ]:
         with pytest.raises(hs.InputError, match=cause):
             ready_rig.capture(**request)
-    monkeypatch.setattr(matching, "age", lambda record: timedelta(hours=5))
+    monkeypatch.setattr(freshness, "age", lambda record: timedelta(hours=5))
     with pytest.raises(hs.InputError, match="stale: 5 hours"):
         ready_rig.capture()
     assert (simulated.bench.wavelength.target, ready_rig.store.ids()) == before
@@ -193,7 +193,7 @@ def test_a_full_disk(simulated, ready_rig, monkeypatch):
         )
     assert next(ready_rig.store.records()).state == "failed"
     assert simulated.bench.shutter.target == 0
-    assert ready_rig.capture().path.name.endswith(store.COMPLETE)
+    assert ready_rig.capture().path.name.endswith(COMPLETE)
 
 
 def test_a_failing_classifier_does_not_cost_the_capture(ready_rig, model, monkeypatch):

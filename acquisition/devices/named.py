@@ -1,0 +1,51 @@
+"""A rig's devices, each under its name."""
+
+from typing import Any, Literal
+
+from acquisition.devices.contracts import Camera, Shutter, Stage, TunableFilter
+from acquisition.devices.positioners import FilterPositioner, Positioner, ShutterPositioner
+
+DeviceKind = Literal["filter", "camera", "shutter", "stage"]
+
+
+class Devices:
+    """One camera, and any number of the rest. `positioners` are those that a step can name."""
+
+    camera: Camera
+
+    def __init__(self) -> None:
+        self.filters: dict[str, TunableFilter] = {}
+        self.shutters: dict[str, Shutter] = {}
+        self.stages: dict[str, Stage] = {}
+        self.positioners: dict[str, Positioner] = {}
+
+    def add(self, name: str, kind: DeviceKind, device: Any) -> None:
+        """It takes the place of an earlier device of that name."""
+        match kind:
+            case "camera":
+                self.camera = device
+            case "filter":
+                self.filters[name], self.positioners[name] = device, FilterPositioner(device)
+            case "shutter":
+                self.shutters[name], self.positioners[name] = device, ShutterPositioner(device)
+            case "stage":
+                self.stages[name] = device
+
+    @property
+    def range_nm(self) -> tuple[float, float]:
+        """From the shortest wavelength that a filter reaches to the longest."""
+        lows, highs = zip(*(tunable.range_nm for tunable in self.filters.values()), strict=True)
+        return min(lows), max(highs)
+
+    def filter_for(self, nm: float) -> str | None:
+        """The name of the first filter that reaches this wavelength."""
+        for name, tunable in self.filters.items():
+            low, high = tunable.range_nm
+            if low <= nm <= high:
+                return name
+        return None
+
+    def forget_tunings(self) -> None:
+        """Make the next step tune, so that its wavelength is read back afresh."""
+        for name in self.filters:
+            self.positioners[name].state = None

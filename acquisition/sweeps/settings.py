@@ -1,0 +1,16 @@
+"""What a lab may set about all of its sweeps."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class SweepSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    tile: Path | None = None
+    reference_frames: int = Field(4, ge=1, le=64)
+    reference_hours: float = Field(4.0, gt=0)
+    max_exposure_ms: float = Field(1000.0, gt=0)
+    max_motion_px: float = Field(2.0, gt=0)
+    max_drift: float = Field(0.02, gt=0)
