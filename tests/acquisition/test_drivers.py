@@ -1,6 +1,8 @@
 """One contract for every driver, over every transport, and both sides of each conflict."""
 
+import gc
 import itertools
+import socket
 import sys
 import time
 from contextlib import closing
@@ -13,6 +15,7 @@ from mm_test_adapters import device_adapter_path
 from acquisition.devices.drivers.kurios import Kurios
 from acquisition.devices.drivers.micromanager import MicroManagerCamera
 from acquisition.devices.drivers.sc10 import SC10
+from acquisition.devices.drivers.transport import open_transport
 from acquisition.devices.drivers.varispec import VariSpec
 from acquisition.errors import DeviceError
 from simulators.devices.faults import Fault
@@ -20,7 +23,7 @@ from simulators.remote import SimulatedCamera
 from simulators.rig import SimulatedRig
 
 TRANSPORTS = ["tcp"] + ["pty"] * (sys.platform != "win32")
-LINKS = list(itertools.product(TRANSPORTS, ["pyserial", "pyvisa"]))
+LINKS = list(itertools.product(TRANSPORTS, ["direct", "pyvisa"]))
 DEMO_CAMERA = {
     "adapter": "DemoCamera",
     "device": "DCam",
@@ -134,6 +137,26 @@ def test_a_visa_write_that_times_out_is_tried_again(simulated, monkeypatch):
         monkeypatch.setattr(resource, "write_raw", slow_once)
         shutter.set_open(True)
     assert simulated.bench.shutter.target == 1
+
+
+def test_a_socket_whose_peer_went_first_is_closed_without_a_pause_or_a_leak(monkeypatch):
+    """A leak would be a ResourceWarning, which fails the test."""
+    monkeypatch.setattr(time, "sleep", lambda seconds: pytest.fail("it slept"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        line = open_transport(f"socket://127.0.0.1:{server.getsockname()[1]}", 9600, "@py")
+        with server.accept()[0] as peer:
+            line.write(b"ens?")
+            assert peer.recv(1, socket.MSG_PEEK) == b"e"  # Closing with it unread resets the link.
+    with pytest.raises(DeviceError, match="cable"):
+        line.read_exactly(1, time.perf_counter() + 5)
+    line.close()
+    del line
+    gc.collect()
+
+
+def test_a_socket_url_with_no_port_is_named():
+    with pytest.raises(DeviceError, match="like socket://host:4001"):
+        open_transport("socket://127.0.0.1", 9600, "@py")
 
 
 def test_the_wrong_driver_is_named(simulated):

@@ -1,17 +1,21 @@
-"""Bytes to and from a device, over pyserial (ports and URLs) or pyvisa (ASRL and TCPIP)."""
+"""Bytes to and from a device, over pyserial (ports and URLs), pyvisa or a plain socket."""
 
+import select
+import socket
 import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import serial
 
 from acquisition.errors import DeviceError, LinkError
 
 POLL_S = 0.005
+CONNECT_TIMEOUT_S, WRITE_TIMEOUT_S = 5, 2
 # VISA has one timeout for reading and writing, so it must cover a command at 9600 baud.
 VISA_TIMEOUT_MS = 50
 LONGEST_REPLY = 4096
@@ -87,7 +91,7 @@ class SerialTransport(Transport):
         super().__init__(port)
         with self._link():
             self._serial: Any = serial.serial_for_url(
-                port, baud, timeout=POLL_S, write_timeout=2, exclusive=True
+                port, baud, timeout=POLL_S, write_timeout=WRITE_TIMEOUT_S, exclusive=True
             )
         if "://" not in port and sys.platform != "win32":
             import fcntl
@@ -106,12 +110,35 @@ class SerialTransport(Transport):
         return bytes(self._serial.read(self._serial.in_waiting or 1))
 
     def close(self) -> None:
-        # On a socket pyserial's close sleeps for 0.3 s, and leaks it if the peer went first.
-        if connection := getattr(self._serial, "_socket", None):
-            self._serial.is_open = False
-            connection.close()
         with suppress(Exception):
             self._serial.close()
+
+
+class SocketTransport(Transport):
+    """For socket://host:port. pyserial's own sleeps on closing, and leaks if the peer has gone."""
+
+    def __init__(self, port: str) -> None:
+        super().__init__(port)
+        with self._link():
+            url = urlsplit(port)
+            if not (url.hostname and url.port):
+                raise ValueError("it is not like socket://host:4001")
+            self._socket = socket.create_connection((url.hostname, url.port), CONNECT_TIMEOUT_S)
+        self._socket.settimeout(WRITE_TIMEOUT_S)
+
+    def _send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def _receive(self) -> bytes:
+        if not select.select([self._socket], [], [], POLL_S)[0]:
+            return b""
+        if received := self._socket.recv(LONGEST_REPLY):
+            return received
+        raise ConnectionError("socket disconnected")
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.close()
 
 
 class VisaTransport(Transport):
@@ -150,4 +177,6 @@ class VisaTransport(Transport):
 def open_transport(port: str, baud: int, visa_library: str) -> Transport:
     if port.upper().startswith(("ASRL", "TCPIP")):
         return VisaTransport(port, baud, visa_library)
+    if port.lower().startswith("socket://"):
+        return SocketTransport(port)
     return SerialTransport(port, baud)
