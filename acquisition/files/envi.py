@@ -14,6 +14,7 @@ import numpy as np
 from acquisition.arrays.lazy import AXIS_ORDERS, Array, LazyArray, interleave, is_by_rows, tiles
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
 from acquisition.errors import InputError
+from acquisition.files.contract import Evidence, Format, Parts, Writer
 from acquisition.files.envi_header import Header, read_header
 from acquisition.files.stored import (
     ReadOptions,
@@ -28,6 +29,8 @@ from acquisition.units import pixel_size_mm
 from acquisition.wavelengths import from_band_names, in_nanometers
 
 DATA_SUFFIXES = ("", ".img", ".raw", ".dat", ".bsq", ".bil", ".bip", ".bin", ".envi")
+USUAL_SUFFIXES = (".hdr", *DATA_SUFFIXES)
+WRITTEN_SUFFIXES = (".hdr", ".img", ".raw", ".dat", ".bsq")
 DATA_TYPES = {
     **{1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 6: "c8", 9: "c16"},
     **{12: "u2", 13: "u4", 14: "i8", 15: "u8"},
@@ -57,16 +60,29 @@ def find_data(header: Path) -> Path:
     return found[0]
 
 
-def sources(path: Path) -> list[Path]:
-    """The header and the data file."""
+def pair(path: Path) -> Parts | None:
+    """The header and the data file, if there is a header."""
     header = find_header(path)
     if header is None:
+        return None
+    return header, find_data(header) if header == path else path
+
+
+def with_usual_suffix(path: Path, start: bytes) -> Parts | None:
+    return pair(path) if path.suffix.lower() in USUAL_SUFFIXES and not path.is_dir() else None
+
+
+def with_other_suffix(path: Path, start: bytes) -> Parts | None:
+    return pair(path) if path.suffix.lower() not in USUAL_SUFFIXES and not path.is_dir() else None
+
+
+def refuse_lone_data(path: Path, start: bytes) -> None:
+    if path.suffix.lower() in WRITTEN_SUFFIXES and not path.is_dir():
         raise InputError(f"It has no header. Put {path.stem}.hdr in the same folder.")
-    return [header, find_data(header) if header == path else path]
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
-    header_path, data_path = sources(path)
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    header_path, data_path = parts
     header = read_header(header_path)
     if "spectral library" in header.get("file type", "").lower():
         raise InputError("It is an ENVI spectral library, not an image.")
@@ -79,9 +95,9 @@ def read(path: Path, options: ReadOptions) -> Stored:
     return Stored(data, wavelengths, info, why_not, notes)
 
 
-def written_files(path: Path) -> list[Path]:
+def written_files(path: Path) -> Parts:
     data = path.with_suffix(".img") if path.suffix.lower() == ".hdr" else path
-    return [path if data != path else path.with_suffix(".hdr"), data]
+    return path if data != path else path.with_suffix(".hdr"), data
 
 
 def rivals(path: Path) -> list[Path]:
@@ -229,3 +245,15 @@ def _info(header: Header) -> CubeInfo:
         return CubeInfo()
     unit = unit.partition("=")[2]
     return CubeInfo(pixel_size_mm=pixel_size_mm(*((float(side), unit) for side in sides)))
+
+
+ENVI = Format(
+    "ENVI",
+    {
+        Evidence.DESCRIPTION: with_usual_suffix,
+        Evidence.RESEMBLANCE: with_other_suffix,
+        Evidence.LAST_RESORT: refuse_lone_data,
+    },
+    read,
+    Writer(write, WRITTEN_SUFFIXES, ".hdr (ENVI)", parts=written_files, rivals=rivals),
+)

@@ -8,6 +8,7 @@ import numpy as np
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Wavelengths
 from acquisition.errors import InputError
+from acquisition.files.contract import Evidence, Format, Parts, one_file
 from acquisition.files.images import IMAGE_SUFFIXES, open_image, stored_values
 from acquisition.files.stored import ReadOptions, Stored, arranged
 from acquisition.wavelengths import from_band_names, in_nanometers
@@ -15,7 +16,12 @@ from acquisition.wavelengths import from_band_names, in_nanometers
 NUMBER = r"\d+(?:\.\d+)?"
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def any_folder(path: Path, start: bytes) -> Parts | None:
+    return (path,) if path.is_dir() else None
+
+
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     files = [
         file
         for file in path.iterdir()
@@ -53,7 +59,8 @@ def read(path: Path, options: ReadOptions) -> Stored:
     return Stored(data, _wavelengths(files), why_no_wavelengths=why_not)
 
 
-def read_frame(path: Path, options: ReadOptions) -> Stored:
+def read_frame(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     return Stored(_frame(path)[None], from_band_names([path.stem]))
 
 
@@ -78,3 +85,7 @@ def _wavelengths(files: list[Path]) -> Wavelengths | None:
     # A column that counts up by one is a frame counter.
     varying = [c for c in columns if len(set(c)) == len(files) and set(np.diff(c)) != {1}]
     return in_nanometers(varying[0]) if len(varying) == 1 else None
+
+
+FOLDER = Format("folder of images", {Evidence.LAST_RESORT: any_folder}, read)
+SINGLE_IMAGE = Format("single image", one_file((".png", ".pgm", ".bmp"), (b"\x89PNG",)), read_frame)

@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from acquisition.cube import MAX_BANDS, CubeInfo
 from acquisition.errors import InputError
+from acquisition.files.contract import Format, Parts, one_file
 from acquisition.files.stored import ReadOptions, Stored, mapped
 from acquisition.wavelengths import in_nanometers
 
@@ -25,7 +25,8 @@ class Record(NamedTuple):
     size: int
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     with path.open("rb") as file:
         if _integers(file, 1) != (COOKIE,):
             raise InputError("It does not start as an .im3 file does. Export it again.")
@@ -98,3 +99,6 @@ def _numbers(file: BinaryIO, record: Record) -> list[float]:
 
 def _integers(file: BinaryIO, count: int) -> tuple[int, ...]:
     return struct.unpack(f"<{count}i", file.read(4 * count))
+
+
+IM3 = Format("CRi .im3", one_file((".im3",), (struct.pack("<i", COOKIE),)), read)

@@ -4,20 +4,25 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from acquisition.arrays.lazy import Array
 from acquisition.cube import MAX_PIXELS
 from acquisition.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".bmp")
 PHOTOMETRIC_TAG, WHITE_IS_ZERO = 262, 0
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator["Image.Image"]:
+    from PIL import Image
+
     too_big = InputError(
         f"{path.name} would expand to over {MAX_PIXELS:,} pixels, as a compression bomb does. "
         "If it is genuine, crop it."
@@ -33,7 +38,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         yield image
 
 
-def stored_values(image: Image.Image) -> Array:
+def stored_values(image: "Image.Image") -> Array:
     """Pillow inverts a TIFF that shows zero as white, which is how tifffile saves booleans."""
     values = np.asarray(image)
     is_inverted = getattr(image, "tag_v2", {}).get(PHOTOMETRIC_TAG) == WHITE_IS_ZERO

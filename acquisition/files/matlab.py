@@ -4,13 +4,12 @@ import json
 import math
 from pathlib import Path
 
-import h5py
 import numpy as np
-import scipy.io
 
 from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import Cube
 from acquisition.errors import InputError
+from acquisition.files.contract import Format, Parts, Writer, one_file
 from acquisition.files.stored import (
     ReadOptions,
     Stored,
@@ -31,12 +30,16 @@ CLASSES = {"double": "f8", "single": "f4", "logical": "u1", "char": "u2"} | {
 
 class _Version5:
     def __init__(self, path: Path) -> None:
+        import scipy.io
+
         self._path = path
         listed = [entry for entry in scipy.io.whosmat(path) if entry[2] in CLASSES]
         self.shapes = {name: tuple(shape) for name, shape, _ in listed}
         self._sizes = {name: np.dtype(CLASSES[kind]).itemsize for name, _, kind in listed}
 
     def load(self, name: str) -> Array:
+        import scipy.io
+
         decoded = math.prod(self.shapes[name]) * self._sizes[name]
         check_expansion(self._path.stat().st_size, decoded)
         return np.asarray(scipy.io.loadmat(self._path, variable_names=[name])[name])
@@ -50,6 +53,8 @@ class _Version73:
     """HDF5 holds MATLAB's axes in reverse order."""
 
     def __init__(self, path: Path) -> None:
+        import h5py
+
         self._path = path.resolve()
         with h5py.File(path) as file:
             linked = [n for n in file if isinstance(file.get(n, getlink=True), h5py.HardLink)]
@@ -75,11 +80,14 @@ class _Version73:
         check_expansion(self._path.stat().st_size, decoded)
 
     def _read(self, name: str, slices: tuple[slice, ...]) -> Array:
+        import h5py
+
         with h5py.File(self._path) as file:
             return np.asarray(file[name][slices])
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     with path.open("rb") as stream:
         is_hdf5 = stream.read(10) == b"MATLAB 7.3"
     file = _Version73(path) if is_hdf5 else _Version5(path)
@@ -102,6 +110,8 @@ def read(path: Path, options: ReadOptions) -> Stored:
 
 
 def write(cube: Cube, path: Path) -> None:
+    import scipy.io
+
     if math.prod(cube.shape) * cube.data.dtype.itemsize > MAX_V5_BYTES:
         raise InputError("The cube is over MATLAB v5's 2 GB limit. Write ENVI, for multibandread.")
     variables = {
@@ -118,3 +128,8 @@ def _from_pixel_list(values: Array, rows: float, cols: float) -> LazyArray:
         raise InputError(f"Its {values.shape} matrix does not have nRow x nCol columns.")
     cube = values.reshape(-1, int(cols), int(rows))
     return arranged(cube.shape, cube.dtype, "bxy", cube.__getitem__)
+
+
+MATLAB = Format(
+    "MATLAB", one_file((".mat",), (b"MATLAB ",)), read, Writer(write, (".mat",), ".mat")
+)

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from acquisition.arrays.lazy import Array, LazyArray, frames
 from acquisition.cube import Cube
 from acquisition.errors import InputError
+from acquisition.files.contract import Format, Parts, Writer, one_file
 from acquisition.files.stored import (
     ReadOptions,
     Stored,
@@ -36,13 +37,15 @@ class Layout(NamedTuple):
     offset: int
 
 
-def read_npy(path: Path, options: ReadOptions) -> Stored:
+def read_npy(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     with path.open("rb") as file:
         layout = _layout(file)
     return Stored(_mapped(path, layout, settle_axes(layout.shape, options)))
 
 
-def read_npz(path: Path, options: ReadOptions) -> Stored:
+def read_npz(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     with zipfile.ZipFile(path) as archive:
         entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
         layouts = {}
@@ -128,3 +131,12 @@ def _inside_archive(path: Path, entry: zipfile.ZipInfo, layout: Layout) -> Layou
 def _mapped(path: Path, layout: Layout, axes: str) -> LazyArray:
     order = slice(None, None, -1 if layout.fortran_order else 1)
     return mapped(path, layout.dtype, layout.shape[order], axes[order], layout.offset)
+
+
+NPY = Format("NumPy .npy", one_file((".npy",), (npy.MAGIC_PREFIX,)), read_npy)
+NPZ = Format(
+    "NumPy .npz",
+    one_file((".npz",), (b"PK\x03\x04",)),
+    read_npz,
+    Writer(write_npz, (".npz",), ".npz"),
+)

@@ -2,17 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
 
 from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import CubeInfo
 from acquisition.errors import InputError
+from acquisition.files.contract import Evidence, Format, Parts
 from acquisition.files.stored import ReadOptions, Stored, arranged, check_expansion, settle_axes
 from acquisition.units import pixel_size_mm
 from acquisition.wavelengths import from_band_names
+
+if TYPE_CHECKING:
+    import zarr
 
 # Zarr would also run the "pickle" codec, if a file named it.
 SAFE_CODECS = {
@@ -21,7 +24,15 @@ SAFE_CODECS = {
 }
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def recognize(path: Path, start: bytes) -> Parts | None:
+    is_zarr = any((path / name).exists() for name in (".zgroup", ".zarray", "zarr.json"))
+    return (path,) if is_zarr else None
+
+
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    import zarr
+
+    (path,) = parts
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
         array = _open_array(path)
@@ -29,7 +40,7 @@ def read(path: Path, options: ReadOptions) -> Stored:
     attributes: dict[str, Any] = dict(root.attrs)
     attributes = attributes.get("ome", attributes)
     if "bioformats2raw.layout" in attributes:
-        return read(path / "0", options)
+        return read((path / "0",), options)
     if "multiscales" not in attributes:
         raise InputError("It is a Zarr group with no OME image. Name the array's own folder.")
     image = attributes["multiscales"][0]
@@ -53,7 +64,9 @@ def read(path: Path, options: ReadOptions) -> Stored:
     )
 
 
-def _open_array(path: Path) -> zarr.Array[Any]:
+def _open_array(path: Path) -> "zarr.Array[Any]":
+    import zarr
+
     name = ".zarray" if (path / ".zarray").exists() else "zarr.json"
     metadata = json.loads((path / name).read_bytes())
     listed = [metadata.get("compressor"), *(metadata.get("filters") or [])]
@@ -75,7 +88,7 @@ def _open_array(path: Path) -> zarr.Array[Any]:
     return array
 
 
-def _lazy(array: zarr.Array[Any], axes: str) -> LazyArray:
+def _lazy(array: "zarr.Array[Any]", axes: str) -> LazyArray:
     """`axes` marks each axis of length one, which is dropped, with "-"."""
 
     def read_part(slices: tuple[slice, ...]) -> Array:
@@ -95,3 +108,6 @@ def _pixel_size(image: dict[str, Any]) -> float | None:
         for step in owner.get("coordinateTransformations", []):
             size *= step.get("scale", [1, 1])[-2:]
     return pixel_size_mm(*zip(size.tolist(), (axis.get("unit", "") for axis in axes), strict=True))
+
+
+OTHER_ZARR = Format("OME-Zarr", {Evidence.SIGNATURE: recognize}, read)

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from imagecodecs import deflate_crc32
 
 from acquisition.arrays.lazy import Array, LazyArray, frames, take_bands
 from acquisition.arrays.threads import in_strips
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths, check_layout
 from acquisition.disk import sync
 from acquisition.errors import InputError
+from acquisition.files.contract import Evidence, Format, Parts, Writer
 from acquisition.files.stored import ReadOptions, Stored, dump_info, load_info
 
 JOURNAL = "frames.jsonl"
@@ -98,7 +98,12 @@ def is_replaceable(path: Path) -> bool:
     return bool(ours) and not ours["capture"]
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def recognize(path: Path, start: bytes) -> Parts | None:
+    return (path,) if path.is_dir() and our_attributes(path) else None
+
+
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     ours = our_attributes(path)
     info, wavelengths = load_info(ours["info"]), np.array(ours["wavelengths"])
     capture = ours["capture"] or {}
@@ -128,7 +133,9 @@ def _chunk(path: Path, band: int) -> Path:
 
 
 def _checksum(pixels: Array) -> int:
-    """zlib's CRC-32, nine times as fast."""
+    """The same CRC-32 as zlib's, by a faster implementation."""
+    from imagecodecs import deflate_crc32
+
     return int(deflate_crc32(pixels.data.cast("B")))  # type: ignore[arg-type]
 
 
@@ -196,3 +203,11 @@ def _ome_attributes(
         for band, nm in enumerate(wavelengths)
     ]
     return {"multiscales": [image], "omero": {"version": "0.4", "name": name, "channels": channels}}
+
+
+OWN_ZARR = Format(
+    "OME-Zarr",
+    {Evidence.DESCRIPTION: recognize},
+    read,
+    Writer(write, (".zarr",), ".ome.zarr", may_replace_folder=is_replaceable),
+)

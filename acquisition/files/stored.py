@@ -46,6 +46,8 @@ class Stored:
     why_no_wavelengths: str = "It stores no wavelengths"
     notes: Mapping[str, str] = field(default_factory=dict)
     references: Mapping[str, Path] = field(default_factory=dict)
+    # The file does not state them; they are its camera's usual ones, and the user's overrule them.
+    has_nominal_wavelengths: bool = False
 
 
 def dump_info(info: CubeInfo) -> dict[str, Any]:

@@ -3,15 +3,15 @@
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import numpy as np
-import tifffile
 
 from acquisition.arrays.lazy import Array, LazyArray, frames
 from acquisition.cube import SIMULATED_NOTICE, Cube, CubeInfo, Wavelengths
 from acquisition.errors import InputError
+from acquisition.files.contract import Format, Parts, Writer, one_file
 from acquisition.files.stored import (
     ReadOptions,
     Stored,
@@ -25,13 +25,19 @@ from acquisition.files.stored import (
 from acquisition.units import pixel_size_mm
 from acquisition.wavelengths import from_band_names, in_nanometers
 
+if TYPE_CHECKING:
+    from tifffile import TiffFile
+
+SUFFIXES = (".tif", ".tiff")
 OUR_MARK = "hypersweep "
 GDAL_METADATA_TAG = 42112
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
-    with _open(path) as file:
-        wavelengths, info = _ome_details(file) if file.is_ome else _band_names(file)
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
+    ome = _ome_metadata(path)
+    with _open(path, follow_ome=ome is not None and not _names_other_files(ome, path)) as file:
+        wavelengths, info = _band_names(file) if ome is None else _ome_details(ome)
         data = _data(path, file, options, None if wavelengths is None else len(wavelengths))
     if wavelengths is not None and len(wavelengths) != len(data):
         wavelengths = None
@@ -39,6 +45,8 @@ def read(path: Path, options: ReadOptions) -> Stored:
 
 
 def write(cube: Cube, path: Path) -> None:
+    import tifffile
+
     bands = len(cube.wavelengths)
     metadata: dict[str, Any] = {
         "axes": "CYX",
@@ -68,12 +76,30 @@ def write(cube: Cube, path: Path) -> None:
     )
 
 
-def _open(path: Path) -> tifffile.TiffFile:
-    # OME metadata can name other files; only the one that the user gave is read.
-    return tifffile.TiffFile(path, _multifile=False)
+def _open(path: Path, follow_ome: bool = False) -> "TiffFile":
+    """Only the file that the user gave is read, though some kinds of metadata name others."""
+    from tifffile import TiffFile
+
+    return TiffFile(path, is_ome=follow_ome, is_mmstack=False, is_ndtiff=False)
 
 
-def _ends_early(file: tifffile.TiffFile) -> bool:
+def _ome_metadata(path: Path) -> ElementTree.Element | None:
+    with _open(path) as file:
+        if not (file.pages and file.pages.first.is_ome):
+            return None
+        return ElementTree.fromstring(file.pages.first.description)
+
+
+def _names_other_files(ome: ElementTree.Element, path: Path) -> bool:
+    """Each plane may name its file. Ours has the document's UUID, or failing that our name."""
+    links = [element for element in ome.iter() if element.tag.endswith("UUID")]
+    if (own_uuid := ome.get("UUID")) is not None:
+        return any(link.text != own_uuid for link in links)
+    names = {link.get("FileName", "").lower() for link in links}
+    return len({link.text for link in links}) > 1 or not names <= {path.resolve().name.lower()}
+
+
+def _ends_early(file: "TiffFile") -> bool:
     """tifffile only logs this, and gives the pages that are left as if they were all."""
     file.filehandle.seek(file.pages.next_page_offset or 0)
     has_more = file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize)
@@ -81,9 +107,7 @@ def _ends_early(file: tifffile.TiffFile) -> bool:
     return has_more or stated * file.pages.first.size > file.series[0].size
 
 
-def _data(
-    path: Path, file: tifffile.TiffFile, options: ReadOptions, bands: int | None
-) -> LazyArray:
+def _data(path: Path, file: "TiffFile", options: ReadOptions, bands: int | None) -> LazyArray:
     if not file.series or _ends_early(file):
         raise InputError("Its pages end before they should: it is cut off. Copy it again.")
     series = file.series[0]
@@ -129,8 +153,7 @@ def _data(
     return arranged(shape, dtype, axes, read_pages)
 
 
-def _ome_details(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]:
-    root = ElementTree.fromstring(file.ome_metadata or "")
+def _ome_details(root: ElementTree.Element) -> tuple[Wavelengths | None, CubeInfo]:
     pixels = root.findall("{*}Image/{*}Pixels")[0]
     channels = pixels.findall("{*}Channel")
     wavelengths = from_band_names([channel.get("Name", "") for channel in channels])
@@ -149,10 +172,18 @@ def _ome_details(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]
     return wavelengths, CubeInfo(pixel_size_mm=pixel_size_mm(*sides))
 
 
-def _band_names(file: tifffile.TiffFile) -> tuple[Wavelengths | None, CubeInfo]:
+def _band_names(file: "TiffFile") -> tuple[Wavelengths | None, CubeInfo]:
     names = (file.imagej_metadata or {}).get("Labels", [])
     if file.pages and (gdal := file.pages.first.tags.valueof(GDAL_METADATA_TAG)):
         items = ElementTree.fromstring(gdal).findall("Item[@role='description']")
         items.sort(key=lambda item: int(item.get("sample", 0)))
         names = [item.text or "" for item in items]
     return from_band_names([names] if isinstance(names, str) else names), CubeInfo()
+
+
+TIFF = Format(
+    "TIFF",
+    one_file(SUFFIXES, (b"II*\0", b"MM\0*", b"II+\0")),
+    read,
+    Writer(write, SUFFIXES, ".ome.tif"),
+)

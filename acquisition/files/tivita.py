@@ -8,6 +8,7 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array, LazyArray
 from acquisition.cube import CubeInfo
+from acquisition.files.contract import Evidence, Format, Parts
 from acquisition.files.stored import ReadOptions, Stored, mapped
 from acquisition.wavelengths import spaced
 
@@ -15,14 +16,16 @@ SIZES = struct.Struct(">3i")
 CAMERA_GRID = spaced(500, 995, 5)
 
 
-def is_tivita(path: Path) -> bool:
+def recognize(path: Path, start: bytes) -> Parts | None:
+    if path.suffix.lower() != ".dat" or path.is_dir():
+        return None
     size = path.stat().st_size
-    if path.name.lower().endswith("speccube.dat"):
-        return True
-    return size > SIZES.size and size == SIZES.size + 4 * math.prod(_sizes(path))
+    sizes_fit = size > SIZES.size and size == SIZES.size + 4 * math.prod(_sizes(path))
+    return (path,) if sizes_fit or path.name.lower().endswith("speccube.dat") else None
 
 
-def read(path: Path, options: ReadOptions) -> Stored:
+def read(parts: Parts, options: ReadOptions) -> Stored:
+    (path,) = parts
     stored = mapped(path, np.dtype(">f4"), _sizes(path), "xyb", SIZES.size)
     height = stored.shape[1]
 
@@ -37,9 +40,14 @@ def read(path: Path, options: ReadOptions) -> Stored:
     if len(data) != len(CAMERA_GRID):
         return Stored(data, info=CubeInfo(kind="reflectance"))
     notes = {"wavelength source": "the camera's nominal grid; the file stores none"}
-    return Stored(data, CAMERA_GRID, CubeInfo(kind="reflectance"), notes=notes)
+    return Stored(
+        data, CAMERA_GRID, CubeInfo(kind="reflectance"), notes=notes, has_nominal_wavelengths=True
+    )
 
 
 def _sizes(path: Path) -> tuple[int, ...]:
     with path.open("rb") as file:
         return SIZES.unpack(file.read(SIZES.size))
+
+
+TIVITA = Format("TIVITA", {Evidence.RESEMBLANCE: recognize}, read)

@@ -68,12 +68,8 @@ def check_output(output: Path, suffix: str | None = None) -> None:
 def protect_inputs(output: Path, *inputs: Path | None) -> None:
     """No option lets a command write over what it reads."""
     from acquisition.errors import InputError
-    from acquisition.files import envi
-
-    def parts(path: Path) -> set[Path]:
-        is_envi = path.suffix.lower() in (".hdr", *envi.DATA_SUFFIXES) and not path.is_dir()
-        return {file.resolve() for file in (envi.written_files(path) if is_envi else [path])}
+    from acquisition.files.writing import would_overwrite
 
     for given in filter(None, inputs):
-        if parts(output) & parts(given) or given.resolve() in output.resolve().parents:
+        if would_overwrite(output, given):
             raise InputError(f"{output} would write over the input {given}. Choose another name.")

@@ -3,6 +3,7 @@
 import gzip
 import struct
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,6 +17,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import hypersweep as hs
+from acquisition.files import open_cube
+from acquisition.files.stored import ReadOptions
 
 NM = [450.0, 500.5, 620.0, 900.0]
 DATA = np.random.default_rng(1).integers(0, 4000, (4, 5, 7), dtype=np.uint16)
@@ -203,8 +206,33 @@ def test_plain_tiff_stacks(tmp_path, compression):
     tifffile.imwrite(tmp_path / "pixels.tif", ROWS_COLS_BANDS, planarconfig="contig", **options)
     for frame in DATA:
         tifffile.imwrite(tmp_path / "appended.tif", frame, append=True, **options)
-    for path in tmp_path.iterdir():
-        check(hs.read_cube(path, NM))
+    for name in ("pages", "rows", "pixels", "appended"):
+        check(hs.read_cube(tmp_path / f"{name}.tif", NM))
+
+
+@pytest.mark.parametrize("own_uuid", ['UUID="urn:uuid:own"', ""])
+@pytest.mark.parametrize("named", ["a.ome.tif", "other.tif"])
+def test_a_tiff_never_opens_the_files_that_it_names(tmp_path, monkeypatch, own_uuid, named):
+    uuid = "own" if named == "a.ome.tif" else "other"
+    channels = "".join(f'<Channel Name="{nm} nm" SamplesPerPixel="1"/>' for nm in NM)
+    ome = f"""<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" {own_uuid}><Image>
+        <Pixels DimensionOrder="XYCZT" SizeX="7" SizeY="5" SizeC="4" SizeZ="1" SizeT="1">
+        {channels}<TiffData PlaneCount="4"><UUID FileName="{named}">urn:uuid:{uuid}</UUID>
+        </TiffData></Pixels></Image></OME>"""
+    path, plain = tmp_path / "a.ome.tif", {"photometric": "minisblack", "metadata": None}
+    tifffile.imwrite(path, DATA, description=ome, **plain)
+    tifffile.imwrite(tmp_path / "other.tif", DATA * 0, **plain)
+    opened, plain_open = set(), open
+
+    def watched_open(file, *arguments, **options):
+        opened.add(Path(file).name)
+        return plain_open(file, *arguments, **options)
+
+    monkeypatch.setattr("builtins.open", watched_open)
+    check(hs.read_cube(path))
+    assert "other.tif" not in opened
+    tifffile.imread(path)  # Left to itself, tifffile follows the name, and that would be seen.
+    assert named in opened
 
 
 def test_a_folder_of_images(tmp_path):
@@ -240,6 +268,12 @@ def test_tivita(tmp_path, random):
     check(cube, stored[:, ::-1].transpose(2, 1, 0), range(500, 1000, 5))
     np.testing.assert_array_equal(cube.data[3, 1::2], stored[:, ::-1, 3].T[1::2])
     assert cube.info.kind == "reflectance"
+    # Wavelengths that were given for many files overrule nominal ones, but never stated ones.
+    shared = ReadOptions(wavelengths=cube.wavelengths + 1, is_shared=True)
+    assert open_cube(tmp_path / "x_SpecCube.dat", shared).wavelengths[0] == 501
+    hs.write_cube(cube, tmp_path / "x.npz")
+    with pytest.raises(hs.InputError, match="wavelengths"):
+        open_cube(tmp_path / "x.npz", shared)
 
 
 def test_im3_as_its_two_open_readers_describe_it(tmp_path):
