@@ -1,5 +1,6 @@
 import errno
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ import pytest
 import hypersweep as hs
 from acquisition.errors import DeviceError, RigBusyError, StorageError, SweepCancelledError
 from acquisition.files import own_zarr
+from acquisition.rig.doctor import examine
 from acquisition.rig.rig_file import read_rig_file
 from acquisition.store.recording import COMPLETE
 from acquisition.sweeps import freshness
@@ -165,18 +167,66 @@ def test_a_broken_sweep_keeps_its_frames_and_the_next_one_works(
 
 
 @pytest.mark.parametrize(
-    ("role", "task"), [("white", "Finding"), ("white", "Capturing"), ("dark", ""), ("raw", "")]
+    ("role", "task", "done", "stored"),
+    [
+        ("white", "Waiting", 0, []),
+        ("white", "Finding", 4, []),
+        ("white", "Capturing", 0, [("cancelled", 0)]),
+        ("white", "Capturing", 4, [("cancelled", 4)]),
+        ("dark", "Capturing", 4, [("cancelled", 4)]),
+        ("raw", "Waiting", 0, []),
+        ("raw", "Capturing", 0, [("cancelled", 0)]),
+        ("raw", "Capturing", 4, [("cancelled", 4)]),
+        ("raw", "Capturing", 30, [("cancelled", 30)]),
+        # Once the last frame is in, a cancel comes too late, and must not cost the capture.
+        ("raw", "Capturing", 31, [("completed", 31)]),
+    ],
 )
-def test_cancel_from_every_state(simulated, ready_rig, role, task):
-    cancel = threading.Event()
-    with pytest.raises(SweepCancelledError):
-        ready_rig.capture(
-            role,
-            cancel=cancel,
-            progress=lambda now, done, _: task in now and done > 3 and cancel.set(),
-        )
+def test_cancel_from_every_state(simulated, ready_rig, monkeypatch, role, task, done, stored):
+    """`stored` is the state of what it leaves in the store, and how many frames that has."""
+    cancel, store, earlier = threading.Event(), ready_rig.store, ready_rig.store.ids()
+
+    def cancel_there(now, finished, total):
+        if now.startswith(task) and finished == done:
+            cancel.set()
+
+    is_too_late = stored == [("completed", 31)]
+    with monkeypatch.context() as patched:
+        if task == "Waiting":
+            patched.setattr(ready_rig.devices.filters["filter"], "not_ready", lambda: "warming up")
+        with nullcontext() if is_too_late else pytest.raises(SweepCancelledError):
+            ready_rig.capture(role, cancel=cancel, progress=cancel_there, step_nm=15)
+    assert cancel.is_set()
+    assert stored == [
+        (record.state, len(own_zarr.read_journal(store.path(record.id))))
+        for record in store.records()
+        if record.id not in earlier
+    ]
     assert simulated.bench.shutter.target == 0
-    assert ready_rig.capture().record.state == "completed"
+    check_against_scene(ready_rig.capture().cube, simulated.bench.scene)
+
+
+def test_the_doctor_and_a_sweep_agree_on_what_is_fresh(simulated, tmp_path, monkeypatch):
+    def fresh():
+        findings = examine(read_rig_file(tmp_path / "other.toml"))
+        return {f.check for f in findings if f.level == "good"} & {"white", "dark"}
+
+    def take(role, **request):
+        with opened(simulated, tmp_path) as rig:
+            rig.capture(role, step_nm=100, **request)
+
+    take("white")
+    take("dark")
+    take("raw")
+    assert fresh() == {"white", "dark"}
+    take("white", exposure_ms=5)
+    assert fresh() == {"white"}
+    with pytest.raises(hs.InputError, match="dark reference was taken with other exposures"):
+        take("raw")
+    monkeypatch.setattr(freshness, "age", lambda record: timedelta(hours=4.01))
+    assert fresh() == set()
+    with pytest.raises(hs.InputError, match="white reference is stale"):
+        take("raw")
 
 
 def test_a_full_disk(simulated, ready_rig, monkeypatch):
@@ -200,7 +250,7 @@ def test_a_failing_classifier_does_not_cost_the_capture(ready_rig, model, monkey
     monkeypatch.setattr(hs.Stream, "push", lambda *arguments: 1 / 0)
     with pytest.raises(hs.HypersweepError, match="is stored as"):
         ready_rig.capture(model=model)
-    assert next(ready_rig.store.records()).state == "completed"
+    assert [record.state for record in ready_rig.store.records("raw")] == ["completed"]
 
 
 def test_one_owner_at_a_time(simulated, ready_rig, tmp_path):
@@ -242,8 +292,8 @@ def test_averaging_does_not_hide_saturation():
 
 def test_a_short_campaign_of_faults_cancels_and_kills():
     outcomes = campaign(faults=40, kills=3)
-    assert outcomes["completed"]
-    assert outcomes["failed"]
+    assert outcomes["completed"] + outcomes["failed"] + outcomes["cancelled"] == 40
+    assert min(outcomes["completed"], outcomes["failed"]) >= 5
     assert outcomes["killed"] == 3
 
 

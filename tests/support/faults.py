@@ -46,8 +46,9 @@ def strike(rig, simulated, draw):
     """One sweep with one fault or a cancel; gives how it ended, or None if nothing struck."""
     cancel, struck = threading.Event(), simulated.faults.struck
     device, kind = draw.choice([("", "cancel")] * 2 + [(d, k) for d in FAULTS for k in FAULTS[d]])
-    timer = threading.Timer(draw.uniform(0, 0.03), cancel.set if kind == "cancel" else tuple)
+    timer = threading.Timer(draw.uniform(0, 0.03), cancel.set)
     if kind != "cancel":
+        timer.cancel()
         after = draw.randrange({"filter": 40, "shutter": 9, "camera": 7}[device])
         # A change before the first frame is a new scene or lamp, which no sweep can see.
         after = max(after, 1) if kind in ("motion", "drift") else after
@@ -63,7 +64,10 @@ def strike(rig, simulated, draw):
         ending = "cancelled" if isinstance(error, SweepCancelledError) else "failed"
     timer.join()
     assert time.monotonic() - started < LONGEST_SWEEP_S, "a sweep hung"
-    for capture_id in set(rig.store.ids()) - known:
+    added = set(rig.store.ids()) - known
+    # A sweep that broke before its first frame leaves nothing.
+    assert len(added) == 1 or (not added and ending != "completed"), added
+    for capture_id in added:
         record = rig.store.record(capture_id)
         assert record.state == ending, (record.state, ending)
         assert bool(record.reason) == (ending != "completed")
@@ -99,6 +103,7 @@ def kill(path, draw):
 
 def audit(rig, simulated, reported):
     records = {record.id: record for record in rig.store.records("raw")}
+    assert records, "there is nothing to audit"
     assert all(records[capture_id].state == "completed" for capture_id in reported), (
         "a capture was lost"
     )
