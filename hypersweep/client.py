@@ -16,7 +16,7 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, Role
 from acquisition.disk import StrPath
 from acquisition.errors import InputError
-from acquisition.files import read_cube
+from acquisition.files.reading import read_cube
 from hypersweep.connection import Connection, CubeSource, ServiceError
 from inference.results.summary import Summary
 from server.schemas.base import Point

@@ -17,7 +17,8 @@ from pydantic import TypeAdapter
 from acquisition.cube import Cube
 from acquisition.disk import StrPath, publishing
 from acquisition.errors import HypersweepError, InputError
-from acquisition.files import read_cube, source_files, write_cube
+from acquisition.files.reading import read_cube, source_files
+from acquisition.files.writing import write_cube
 
 T = TypeVar("T")
 CubeSource = Cube | StrPath

@@ -11,7 +11,7 @@ from acquisition.annotations.masks import write_mask
 from acquisition.cube import Role
 from acquisition.disk import publishing
 from acquisition.errors import InputError
-from acquisition.files import write_cube
+from acquisition.files.writing import write_cube
 from acquisition.progress import Progress
 from acquisition.rig.rig import Rig, open_rig
 from acquisition.wavelengths import spaced

@@ -11,7 +11,7 @@ from typing import Any
 from acquisition.annotations.ground_truth import read_region
 from acquisition.arrays.threads import in_parallel
 from acquisition.errors import HypersweepError, InputError, StorageError
-from acquisition.files import source_files
+from acquisition.files.reading import source_files
 from inference.models.model import Model
 from inference.opening import Opening, Paths
 from inference.results.folder import FILES, earlier_summary, write_result

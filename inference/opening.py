@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from acquisition.cube import Cube
 from acquisition.disk import StrPath
-from acquisition.files import open_cube, read_options
+from acquisition.files.reading import open_cube, read_options
 from inference.calibration.sampling import sample_of
 from inference.calibration.scale import scale_of
 from inference.specimen import Specimen

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acquisition.arrays.lazy import Array, take_bands
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.errors import BadReferenceError, InputError
-from acquisition.files import read_cube
+from acquisition.files.reading import read_cube
 from inference.calibration.corrections import Correction
 from inference.calibration.frames import Frames
 from inference.calibration.references import References

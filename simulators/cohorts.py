@@ -12,7 +12,7 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import Wavelengths
 from acquisition.disk import publishing, require_space
 from acquisition.errors import InputError
-from acquisition.files import write_cube
+from acquisition.files.writing import write_cube
 from acquisition.progress import Progress, quietly
 from acquisition.wavelengths import spaced
 from simulators import captures

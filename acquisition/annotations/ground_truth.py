@@ -13,8 +13,8 @@ from acquisition.annotations.painted import GRAY, Painted, UnknownCodingError, r
 from acquisition.arrays.lazy import Array
 from acquisition.disk import naming
 from acquisition.errors import InputError
-from acquisition.files import open_stored
 from acquisition.files.images import IMAGE_SUFFIXES
+from acquisition.files.reading import open_stored
 from acquisition.files.stored import ReadOptions
 
 USUAL_TRUE_VALUES = {1, 255, 65535}

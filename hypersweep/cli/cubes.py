@@ -36,7 +36,8 @@ def convert(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a cube in another format, with its wavelengths and pixel size."""
-    from acquisition.files import read_cube, write_cube
+    from acquisition.files.reading import read_cube
+    from acquisition.files.writing import write_cube
 
     options.protect_inputs(output, source)
     cube = read_cube(source, wavelengths, axes=axes, variable=variable, partial=partial)
@@ -56,7 +57,7 @@ def calibrate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn raw counts into reflectance; NaN where it cannot be known."""
-    from acquisition.files import write_cube
+    from acquisition.files.writing import write_cube
     from inference.opening import Opening
 
     options.protect_inputs(output, raw, white, dark)
@@ -93,7 +94,7 @@ def _cube_facts(
 
     from acquisition.arrays.lazy import tiles
     from acquisition.cube import SIMULATED_NOTICE
-    from acquisition.files import open_stored, read_options
+    from acquisition.files.reading import open_stored, read_options
 
     given = read_options(wavelengths, axes, variable, partial=True)
     found, stored = open_stored(path, given)

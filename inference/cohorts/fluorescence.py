@@ -11,8 +11,8 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
 from acquisition.disk import naming
 from acquisition.errors import InputError
-from acquisition.files import open_stored
 from acquisition.files.images import IMAGE_SUFFIXES, open_image, stored_values
+from acquisition.files.reading import open_stored
 from acquisition.files.stored import ReadOptions
 
 SMALLEST_FOCUS = 0.0002

@@ -9,8 +9,8 @@ from fastapi.responses import FileResponse
 
 from acquisition.cube import SIMULATED_NOTICE, Cube, Role
 from acquisition.errors import InputError
-from acquisition.files import write_cube
 from acquisition.files.numpy_files import stream_npz
+from acquisition.files.writing import write_cube
 from acquisition.sweeps.request import MOST_ID_CHARACTERS
 from inference.results import pictures
 from inference.results.tables import to_csv

@@ -3,7 +3,7 @@ from typing import IO
 
 from fastapi import APIRouter, Response
 
-from acquisition.files import source_files
+from acquisition.files.reading import source_files
 from inference.results.tables import to_csv
 from server.errors import ConflictError
 from server.http.downloads import Download

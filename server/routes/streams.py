@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from acquisition.disk import storage_errors
-from acquisition.files import read_cube
+from acquisition.files.reading import read_cube
 from server.errors import not_found, too_busy
 from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
 from server.http.masks import MASK_RESPONSES, WantedFormat, result_response

@@ -18,8 +18,9 @@ from acquisition.annotations.outlines import rasterize
 from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube
 from acquisition.errors import InputError
-from acquisition.files import read_cube
-from acquisition.store.captures import ID_PATTERN, CaptureRecord, Store
+from acquisition.files.reading import read_cube
+from acquisition.store.captures import Store
+from acquisition.store.record import ID_PATTERN, CaptureRecord
 from inference.measuring.blocks import BLOCK
 from inference.measuring.one_pass import block_spectra
 from inference.models.model import Model
