@@ -40,6 +40,9 @@ class Layers(Mapping[str, Array]):
                 self._made[name] = derive(*(self[other] for other in LAYERS[name].made_from))
         return self._made[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
     def __iter__(self) -> Iterator[str]:
         for name, layer in LAYERS.items():
             if name in self._sources or (layer.derive and {*layer.made_from} <= {*self._sources}):

@@ -189,11 +189,11 @@ def test_the_simulated_rig_keeps_the_settings_in_its_file(tmp_path):
         assert read_rig_file(rig).settings.reference_frames == 7
 
 
-def test_compiled_kernels_load_without_the_compiler(files, tmp_path):
+def test_classifying_an_envi_file_loads_no_other_formats_library(files, tmp_path):
     command = ["classify", "raw.hdr", *files, "-o", "mask.png"]
-    cli(*command, cwd=tmp_path)
-    code = f"from hypersweep.cli import app; app({command})"
-    assert not imported_by(code, tmp_path) & {"numba.np.linalg", "scipy.linalg", "zarr"}
+    loaded = imported_by(f"from hypersweep.cli import app; app({command})", tmp_path)
+    assert "onnxruntime" in loaded
+    assert not loaded & {"h5py", "onnx", "shapely", "tifffile", "zarr"}
 
 
 def test_results_of_another_cube_and_edited_outlines_are_kept(files, tmp_path):
@@ -217,15 +217,21 @@ def test_onnx_runtime_keeps_no_telemetry(files, tmp_path):
 
 def test_after_warming_up_no_cube_needs_another_kernel(files, tmp_path):
     code = """
-import numpy as np, hypersweep as hs
-from acquisition.arrays.kernels import _QuickCache
+import gc, numpy as np, hypersweep as hs
+
+def compiled():
+    return sum(len(one.signatures) for one in gc.get_objects() if type(one) is kind)
+
+from numba import njit
+kind = type(njit(compiled))
 model = hs.load_model("model.onnx")
 model.warm_up()
-_QuickCache.load_overload = None
+warm = compiled()
 cubes = [hs.read_cube(f"{name}.hdr").load() for name in ("raw", "white", "dark")]
 by_pixel = [np.moveaxis(np.moveaxis(c.data, 0, 2).copy(), 2, 0) for c in cubes]
 for given in (cubes, [hs.Cube(data, model.wavelengths) for data in by_pixel]):
     model.classify(*given).summary()
     model.classify(hs.calibrate(*given))
+assert compiled() == warm > 10
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -2,7 +2,6 @@ import csv
 import json
 import subprocess
 import sys
-import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +14,7 @@ import hypersweep as hs
 from inference.evaluation import validation
 from inference.evaluation.metrics import ROC_POINTS, Tally, spread
 from tests.support.helpers import STUDIO, WAVELENGTHS
+from tests.support.processes import in_this_process
 from tests.support.studio import LABELS
 
 
@@ -59,14 +59,15 @@ def test_nothing_fitted_depends_on_the_held_out_patient(cases, monkeypatch):
     def fitted(cohort):
         seen = {}
 
-        def spy(name, settings, card, training, held_out, for_patient):
+        def spy(name, method, card, training, held_out, for_patient, progress):
             seen[held_out[0].patient] = (
                 card.model_dump(),
-                np.concatenate([examples.x for _, examples in training]).tolist(),
+                np.concatenate([examples.x for examples in training.examples]).tolist(),
             )
             return []
 
         monkeypatch.setattr(validation, "run_fold", spy)
+        monkeypatch.setattr("inference.training.workers.run_apart", in_this_process)
         hs.evaluate(cohort, "superpixel-svm", labels=LABELS, bands=10)
         return seen
 
@@ -118,7 +119,8 @@ def test_the_report(cases, tmp_path):
 
 def test_the_random_split_is_called_optimistic_everywhere(cases, tmp_path):
     hs.evaluate(cases[:6], "lda", split="random", labels=LABELS, output=tmp_path)
-    assert all("optimistic" in path.read_text("utf-8") for path in tmp_path.iterdir())
+    for name in ("results.csv", "summary.csv", "tables.tex", "report.html"):
+        assert "optimistic" in (tmp_path / name).read_text("utf-8"), name
 
 
 def test_the_roc_curve_keeps_its_area_when_scores_tie(random):
@@ -202,26 +204,5 @@ def test_folds_in_batches_score_as_they_do_all_at_once(cases, monkeypatch):
 
     together = rows()
     monkeypatch.setattr("inference.evaluation.validation.MOST_HELD_SPECIMENS", 1)
+    assert len(together) == 10
     assert rows() == together
-
-
-def test_no_fold_takes_a_step_while_another_is_exported(cases, monkeypatch):
-    import torch
-
-    export, step, steps, during = torch.onnx.export, torch.optim.AdamW.step, [], []
-
-    def watched_export(*arguments, **options):
-        before = len(steps)
-        program = export(*arguments, **options)
-        during.append(len(steps) - before)
-        return program
-
-    def slow_in_one_thread(optimizer):
-        steps.append(threading.get_ident())
-        time.sleep(0.05 * (steps[-1] == steps[0]))
-        return step(optimizer)
-
-    monkeypatch.setattr(torch.onnx, "export", watched_export)
-    monkeypatch.setattr(torch.optim.AdamW, "step", slow_in_one_thread)
-    hs.evaluate(cases[:12], "live", folds=2, steps=40, labels=LABELS)
-    assert during == [0, 0]

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import hypersweep as hs
 from acquisition.arrays import lazy
@@ -11,10 +12,13 @@ from inference.training import classifiers
 from inference.training.catalog import METHODS
 from inference.training.export import ExportError
 from tests.support.helpers import STUDIO, WAVELENGTHS
+from tests.support.processes import in_this_process
 from tests.support.studio import LABELS, SPECIMENS, Studio
 from tests.support.yardsticks import dice, early_agreement, errors
 
 AS_PUBLISHED = [(method, {"as_published": True}) for method in ("superpixel-svm", "pca-svm")]
+# The least AUC and balanced accuracy of the two that fit this tissue poorly.
+WEAK_METHODS = {"tree": (0.8, 0.7), "lda": (0.65, 0.55)}
 EVERY_MODEL = [(method, {}) for method in METHODS] + AS_PUBLISHED
 
 
@@ -44,7 +48,10 @@ def test_every_method_saves_streams_and_finds_tumor(
     np.testing.assert_array_equal(
         result.mask, np.where(np.isnan(result.score), 2, result.score >= model.threshold)
     )
-    assert np.nanmean(result.score[scene.truth == 1]) > np.nanmean(result.score[scene.truth == 0])
+    scored = (scene.truth < 2) & (result.mask < 2)
+    least_auc, least_accuracy = WEAK_METHODS.get(method, (0.92, 0.7))
+    assert roc_auc_score(scene.truth[scored], result.score[scored]) > least_auc
+    assert balanced_accuracy_score(scene.truth[scored], result.mask[scored]) > least_accuracy
     assert np.mean(result.mask[scene.truth == 2] == 2) > 0.995
 
     stream = streamed(model, *cubes, random.permutation(31))
@@ -198,6 +205,7 @@ def test_an_interrupted_network_resumes_to_the_same_model(
     cases, unseen, tmp_path, monkeypatch, method, options
 ):
     monkeypatch.setattr("inference.training.networks.fitting.CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr("inference.training.steps.run_apart", in_this_process)
     steps = []
 
     def train(stop_at=None):

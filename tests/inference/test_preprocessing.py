@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage, stats
+from scipy.spatial.distance import cdist
 from skimage import segmentation
 from skimage.measure import label
 from sklearn.decomposition import PCA
@@ -22,6 +23,7 @@ from inference.measuring.one_pass import block_spectra, measure
 from inference.measuring.regions import find_regions
 from inference.measuring.superpixels import guide_image, slic
 from inference.models.decision import Decision
+from inference.models.screening import TOLERANCE
 from inference.specimen import Specimen
 from inference.training.classifiers import rbf_svm
 from tests.support.helpers import STUDIO, WAVELENGTHS
@@ -108,6 +110,27 @@ def test_screening_is_a_projection_of_log_spectra(unseen, model):
     tissue = model.card.tissue
     expected = (np.log(spectra.T) - tissue.center) @ np.transpose(tissue.basis) / tissue.spreads
     np.testing.assert_allclose(tissue.screen(spectra).coordinates, expected.T, atol=2e-3)
+
+
+def test_the_screening_distance_is_mahalanobis_and_decides_what_is_familiar(unseen, model):
+    tissue, spectra = model.card.tissue, block_spectra(frames_of(*unseen[:3])).reshape(31, -1)
+    spectra = spectra[:, np.isfinite(spectra).all(axis=0)]
+    spectra[:, ::3] *= (
+        1 + np.linspace(0, 0.3, len(spectra.T[::3])) * np.sin(WAVELENGTHS / 15)[:, None]
+    )
+    (flat, *shapes), slack = np.array(tissue.basis), 31 * TOLERANCE**2
+    rest = np.eye(31) - np.transpose(tissue.basis) @ tissue.basis
+    covariance = np.outer(flat, flat) * 1e9 + rest * (31 * tissue.noise**2 + slack)
+    for axis, spread in zip(shapes, tissue.spreads[1:], strict=True):
+        covariance += np.outer(axis, axis) * (spread**2 + slack)
+    logs = np.log(np.maximum(spectra.T, 0.002, dtype=float)) - tissue.center
+    expected = cdist(logs, np.zeros((1, 31)), "mahalanobis", VI=np.linalg.inv(covariance))[:, 0]
+    np.testing.assert_allclose(tissue.distances(spectra), expected, rtol=0.01)
+    low, high = tissue.brightness_range
+    is_bright = (low <= logs.mean(axis=1)) & (logs.mean(axis=1) <= high)
+    is_near = expected <= tissue.distance_limit
+    assert min(np.sum(is_bright & is_near), np.sum(is_bright & ~is_near)) > 30
+    assert np.mean(tissue.screen(spectra).familiar == (is_bright & is_near)) > 0.995
 
 
 def test_refinement_is_bilinear_on_a_flat_guide_and_follows_an_edge(random):

@@ -28,3 +28,8 @@ def simulated_rig(folder, *options):
             yield path
         finally:
             process.terminate()
+
+
+def in_this_process(work, *arguments, cancel=None, **keywords):
+    """In place of `run_apart`, so that what a test has patched applies."""
+    return work(*arguments, **keywords)
