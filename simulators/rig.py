@@ -18,7 +18,7 @@ from simulators.optics import RANGE_NM
 from simulators.scene import FIELD_WIDTH_MM
 
 HEADING = "# A SIMULATED rig. Its ports exist only while the simulator runs."
-Transport = Literal["tcp", "pty"]
+PortKind = Literal["tcp", "pty"]
 FILTERS: dict[str, type[VariSpecSimulator | KuriosSimulator]] = {
     "varispec": VariSpecSimulator,
     "kurios": KuriosSimulator,
@@ -40,7 +40,7 @@ class SimulatedRig(ExitStack):
         settle_ms: float = 50.0,
         readout_ms: float = 72.0,
         has_shutter: bool = True,
-        transport: Transport = "tcp",
+        transport: PortKind = "tcp",
         cold: bool = False,
         variant: bool = False,
     ) -> None:
@@ -96,7 +96,7 @@ class SimulatedRig(ExitStack):
 
 def serve_device(
     device: SerialSimulator,
-    transport: Transport,
+    transport: PortKind,
     faults: Faults,
     speed: float,
     link: Path | None = None,

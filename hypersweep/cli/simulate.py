@@ -19,28 +19,28 @@ app = Typer(
 )
 
 
-class Transport(StrEnum):
+class TransportChoice(StrEnum):
     pty = "pty"
     tcp = "tcp"
 
 
-class Filter(StrEnum):
+class FilterChoice(StrEnum):
     varispec = "varispec"
     kurios = "kurios"
 
 
-class Device(StrEnum):
+class DeviceChoice(StrEnum):
     varispec = "varispec"
     kurios = "kurios"
     sc10 = "sc10"
 
 
-class Preset(StrEnum):
+class PresetChoice(StrEnum):
     mice = "mice"
     patients = "patients"
 
 
-USUAL_TRANSPORT = Transport.tcp if sys.platform == "win32" else Transport.pty
+USUAL_TRANSPORT = TransportChoice.tcp if sys.platform == "win32" else TransportChoice.pty
 Speed = Annotated[
     float, Option(min=0.01, max=1e4, help="Make every delay this many times shorter.")
 ]
@@ -58,8 +58,8 @@ def rig(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also write the rig file here.")
     ] = None,
-    tunable: Annotated[Filter, Option("--filter")] = Filter.varispec,
-    transport: Transport = USUAL_TRANSPORT,
+    tunable: Annotated[FilterChoice, Option("--filter")] = FilterChoice.varispec,
+    transport: TransportChoice = USUAL_TRANSPORT,
     visa: Annotated[bool, Option("--visa", help="Name the ports for pyvisa.")] = False,
     size: options.Size = None,
     bits: Annotated[int, Option(min=8, max=16)] = 12,
@@ -114,8 +114,8 @@ def rig(
 
 @app.command()
 def device(
-    kind: Device,
-    transport: Transport = USUAL_TRANSPORT,
+    kind: DeviceChoice,
+    transport: TransportChoice = USUAL_TRANSPORT,
     span: options.Range = None,
     speed: Speed = 1.0,
     cold: Cold = False,
@@ -133,7 +133,7 @@ def device(
     for text in fault or []:
         faults.inject(parse_fault(text))
     simulated: SerialSimulator
-    if kind is Device.sc10:
+    if kind is DeviceChoice.sc10:
         simulated = SC10Simulator(bench, variant)
     else:
         range_nm = options.parse_range(span) or FILTERS[kind].CATALOG_RANGE_NM
@@ -152,8 +152,8 @@ def device(
 def cohort(
     output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
     preset: Annotated[
-        Preset, Option(help="11 mice, or 50 patients with 3 specimens each.")
-    ] = Preset.mice,
+        PresetChoice, Option(help="11 mice, or 50 patients with 3 specimens each.")
+    ] = PresetChoice.mice,
     patients: Annotated[
         int | None, Option(min=1, max=1000, help="Instead of the preset's.")
     ] = None,

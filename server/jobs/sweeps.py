@@ -97,7 +97,7 @@ class Sweeps:
             if request.classify and (request.model_id or self._library.active):
                 model = self._library.get(request.model_id)
             sweep = self.rig.prepare(request, model)
-            model = model if request.role == "raw" else None
+            model = model if sweep.rules.is_classified else None
             if model:
                 model.check_sweep(sweep.plan.wavelengths, sweep.info)
             now = datetime.now(UTC)
