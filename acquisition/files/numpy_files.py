@@ -1,9 +1,12 @@
 """NumPy's .npy and .npz. Nothing is ever unpickled."""
 
+import io
 import json
 import math
 import struct
 import zipfile
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -84,22 +87,30 @@ def read_npz(parts: Parts, options: ReadOptions) -> Stored:
 
 
 def write_npz(cube: Cube, path: Path) -> None:
-    with path.open("wb") as file:
-        stream_npz(cube, file, path.parent)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, pieces in npz_members(cube, path.parent).items():
+            with archive.open(name, "w", force_zip64=True) as entry:
+                entry.writelines(pieces)
 
 
-def stream_npz(cube: Cube, file: IO[bytes], scratch: Path | None = None) -> None:
-    details = {"wavelengths": cube.wavelengths, "hypersweep": json.dumps(dump_info(cube.info))}
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, value in details.items():
-            with archive.open(f"{name}.npy", "w") as entry:
-                npy.write_array(entry, np.asarray(value), allow_pickle=False)
-        with archive.open("data.npy", "w", force_zip64=True) as entry:
-            descr = npy.dtype_to_descr(cube.data.dtype)
-            header = {"descr": descr, "fortran_order": False, "shape": cube.shape}
-            npy.write_array_header_1_0(entry, header)
-            for frame in frames(cube.data, scratch):
-                entry.write(frame.data)
+def npz_members(cube: Cube, scratch: Path | None = None) -> dict[str, Iterable[bytes | memoryview]]:
+    """The files in a cube's .npz, in pieces. Frames are read only as they are asked for."""
+    header = io.BytesIO()
+    descr = npy.dtype_to_descr(cube.data.dtype)
+    npy.write_array_header_1_0(
+        header, {"descr": descr, "fortran_order": False, "shape": cube.shape}
+    )
+    pixels = (frame.data.cast("B") for frame in frames(cube.data, scratch))
+    return {
+        "wavelengths.npy": [_as_npy(cube.wavelengths)],
+        "hypersweep.npy": [_as_npy(json.dumps(dump_info(cube.info)))],
+        "data.npy": chain([header.getvalue()], pixels),
+    }
+
+
+def _as_npy(value: Array | str) -> bytes:
+    np.save(content := io.BytesIO(), value, allow_pickle=False)
+    return content.getvalue()
 
 
 def _layout(file: IO[bytes]) -> Layout:

@@ -6,17 +6,17 @@ import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import anyio
 from fastapi import HTTPException, Request
 from filelock import FileLock, Timeout
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from multipart import MultipartError, parse_options_header
 
-from acquisition.disk import require_space, storage_errors
+from acquisition.disk import require_space
 from acquisition.errors import InputError
+from server.http.form_parser import FormParser
 from server.http.uploads import Upload
 from server.settings import Limits
 
@@ -57,26 +57,16 @@ class Spool(ExitStack):
         self, request: Request, folder: Path, files: Collection[str], texts: Collection[str]
     ) -> Upload:
         kind, options = parse_options_header(request.headers.get("content-type", ""))
-        if kind != b"multipart/form-data" or not options.get(b"boundary"):
+        if kind != "multipart/form-data" or not options.get("boundary"):
             raise HTTPException(400, "Send multipart/form-data. With curl: -F cube=@FILE")
         require_space(folder, int(request.headers.get("content-length", 0)))
-        upload = Upload(folder, files, texts, self._limits.upload_files)
-
-        def parse(chunks: list[bytes]) -> None:
-            with storage_errors(Path("the upload")):
-                for chunk in chunks:
-                    parser.write(chunk)
-
         try:
-            parser = MultipartParser(options[b"boundary"], upload.callbacks())
-            await self.feed(request, parse)
-        except FormParserError as error:
+            form = FormParser(options["boundary"], folder, files, texts, self._limits.upload_files)
+            with closing(form):
+                await self.feed(request, form.parse)
+        except MultipartError as error:
             raise HTTPException(400, f"The multipart body is malformed: {error}") from None
-        finally:
-            upload.close()
-        if not upload.is_complete:
-            raise HTTPException(400, "The multipart body is cut off. Send it again.")
-        return upload
+        return form.finish()
 
     async def feed(self, request: Request, consume: Callable[[list[bytes]], object]) -> None:
         """Hand the body to a thread, which works on one batch while the next arrives."""
@@ -91,16 +81,18 @@ class Spool(ExitStack):
     async def _batches(self, request: Request) -> AsyncIterator[list[bytes]]:
         """The body in batches of chunks, large enough to be worth a thread's while."""
         chunks = request.stream()
-        batch, size = [], 0
+        batch: list[bytes] = []
+        size = 0
         while True:
             with anyio.move_on_after(self._limits.stalled_upload_s) as waiting:
                 chunk = await anext(chunks, b"")
             if waiting.cancelled_caught:
                 raise HTTPException(408, "The upload stalled. Send it again.")
+            if not chunk:
+                yield batch
+                return
             batch.append(chunk)
             size += len(chunk)
-            if size >= BATCH_BYTES or not chunk:
+            if size >= BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
-            if not chunk:
-                return

@@ -1,4 +1,3 @@
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -9,13 +8,13 @@ from fastapi.responses import FileResponse
 
 from acquisition.cube import SIMULATED_NOTICE, Cube, Role
 from acquisition.errors import InputError
-from acquisition.files.numpy_files import stream_npz
+from acquisition.files.numpy_files import npz_members
 from acquisition.files.writing import write_cube
 from acquisition.sweeps.request import MOST_ID_CHARACTERS
 from inference.results import pictures
 from inference.results.tables import to_csv
 from inference.specimen import Specimen, calibrate
-from server.http.downloads import Download
+from server.http.downloads import zip_response
 from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema
 from server.http.responses import DOWNLOAD, PICTURE, marks, picture_response, produces
 from server.routes.dependencies import Admitted, Scratch, Shared
@@ -114,7 +113,7 @@ async def export_cube(
         if calibrated and cube.info.kind == "raw":
             cube = calibrate(cube, lazy=True)
         if wanted == "npz":
-            return Download(partial(stream_npz, cube), name, cube.simulated)
+            return zip_response(npz_members(cube), name, cube.simulated)
         write_cube(cube, path := Path(scratch, "SIMULATED-" * cube.simulated + name))
         return FileResponse(
             path,

@@ -1,12 +1,9 @@
-import zipfile
-from typing import IO
-
 from fastapi import APIRouter, Response
 
 from acquisition.files.reading import source_files
 from inference.results.tables import to_csv
 from server.errors import ConflictError
-from server.http.downloads import Download
+from server.http.downloads import pieces_of, zip_response
 from server.http.responses import DOWNLOAD
 from server.routes.dependencies import Admitted, Shared
 from server.schemas.captures import Labels
@@ -35,12 +32,9 @@ def export_cohort(service: Admitted) -> Response:
     if not rows:
         raise ConflictError("No capture has labels yet. Draw and save some first.")
 
-    def write(file: IO[bytes]) -> None:
-        names = {row[column] for row in rows for column in ("cube", "white", "dark")} - {""}
-        paths = [path for name in sorted(names) for path in source_files(data / name)]
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr("cohort.csv", to_csv(rows))
-            for path in paths + [data / row["mask"] for row in rows]:
-                archive.write(path, path.relative_to(data))
-
-    return Download(write, "cohort.zip", any(row["note"] for row in rows))
+    cubes = {row[column] for row in rows for column in ("cube", "white", "dark")} - {""}
+    paths = [path for name in sorted(cubes) for path in source_files(data / name)]
+    paths += [data / row["mask"] for row in rows]
+    files = {path.relative_to(data).as_posix(): pieces_of(path) for path in paths}
+    members = {"cohort.csv": [to_csv(rows).encode()], **files}
+    return zip_response(members, "cohort.zip", any(row["note"] for row in rows))
