@@ -3,10 +3,11 @@
 import io
 import os
 import secrets
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,13 +20,19 @@ from acquisition.errors import InputError
 from acquisition.files.reading import read_cube
 from hypersweep.connection import Connection, CubeSource, ServiceError
 from inference.results.summary import Summary
+from inference.training.catalog import DEFAULT_METHOD
 from server.schemas.base import Point
 from server.schemas.captures import LARGEST_PAGE, Capture, CapturePage, Labels, Spectrum
-from server.schemas.jobs import Provisional, Sweep
+from server.schemas.jobs import JobStatus, Provisional, Sweep, Training
 from server.schemas.models import ModelEntry
 from server.schemas.results import RunLengths, StoredResult, StreamStatus
 from server.schemas.rig import Preview, RigStatus
 from server.settings import TOKEN_VARIABLE
+
+Status = TypeVar("Status", bound=JobStatus)
+
+# A training can outlast any timeout of a request, so it is polled.
+TRAINING_POLL_S = 0.25
 
 
 class Client:
@@ -76,10 +83,7 @@ class Client:
 
     def sweep(self, role: Role = "raw", **request: Any) -> Sweep:
         """Start a sweep and wait for it. Raises unless it completes."""
-        ended = self.get_sweep(self.start_sweep(role, **request).id, wait=True)
-        if ended.state != "completed":
-            raise ServiceError(f"The sweep {ended.state}: {ended.reason}")
-        return ended
+        return _completed(self.get_sweep(self.start_sweep(role, **request).id, wait=True))
 
     def get_sweep(self, sweep_id: str, wait: bool = False) -> Sweep:
         return self._http.call(Sweep, "GET", "sweeps", sweep_id, params={"wait": wait})
@@ -179,6 +183,30 @@ class Client:
     def choose_model(self, model_id: str) -> ModelEntry:
         return self._http.call(ModelEntry, "PUT", "models", "active", json={"id": model_id})
 
+    def start_training(self, method: str = DEFAULT_METHOD, **options: Any) -> Training:
+        """Train on the labelled cohort. `options` are those of `hs.train`, such as `bands`."""
+        request = {"method": method, "options": options}
+        return self._http.call(Training, "POST", "trainings", json=request)
+
+    def train(self, method: str = DEFAULT_METHOD, **options: Any) -> Training:
+        """Start a training and wait for it. Raises unless it completes."""
+        started = self.start_training(method, **options)
+        return _completed(self.get_training(started.id, wait=True))
+
+    def get_training(self, training_id: str, wait: bool = False) -> Training:
+        while True:
+            training = self._http.call(Training, "GET", "trainings", training_id)
+            if training.has_ended or not wait:
+                return training
+            time.sleep(TRAINING_POLL_S)
+
+    def trainings(self, limit: int = 50) -> list[Training]:
+        """Newest first."""
+        return self._http.call(list[Training], "GET", "trainings", params={"limit": limit})
+
+    def cancel_training(self, training_id: str) -> Training:
+        return self._http.call(Training, "DELETE", "trainings", training_id)
+
     @contextmanager
     def stream(
         self, white: CubeSource | None = None, dark: CubeSource | None = None, **fields: Any
@@ -233,6 +261,12 @@ class RemoteStream:
 
     def finish(self) -> RemoteResult:
         return self._http.call(RemoteResult, "GET", "streams", self._id, "result")
+
+
+def _completed(ended: Status) -> Status:
+    if ended.state != "completed":
+        raise ServiceError(f"The {type(ended).__name__.lower()} {ended.state}: {ended.reason}")
+    return ended
 
 
 def _decoded(runs: RunLengths) -> Array:

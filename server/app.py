@@ -18,7 +18,18 @@ from server.housekeeping import keep_house
 from server.http import monitoring
 from server.http.guards import Guards
 from server.http.problems import DOCUMENTED, handle_errors
-from server.routes import captures, classify, health, labels, models, results, rig, streams, sweeps
+from server.routes import (
+    captures,
+    classify,
+    health,
+    labels,
+    models,
+    results,
+    rig,
+    streams,
+    sweeps,
+    trainings,
+)
 from server.service import Service
 from server.settings import Settings
 
@@ -50,14 +61,15 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    app.state.metrics = monitoring.registry_for(service.sweeps, service.in_progress)
+    lanes = (service.sweeps.lane, service.trainings.lane)
+    app.state.metrics = monitoring.registry_for(lanes, service.in_progress)
     handle_errors(app)
     app.add_middleware(Guards, settings=settings)
     app.add_middleware(monitoring.Timing, registry=app.state.metrics)
 
     # Only documents the token: `Guards` checks it, before any body is read.
     bearer = [Depends(HTTPBearer(auto_error=False))]
-    for module in (classify, sweeps, rig, captures, results, labels, models, streams):
+    for module in (classify, sweeps, rig, captures, results, labels, models, trainings, streams):
         app.include_router(module.router, prefix="/v1", dependencies=bearer, responses=DOCUMENTED)
     app.include_router(health.guarded_router, dependencies=bearer, responses=DOCUMENTED)
     app.include_router(health.router)

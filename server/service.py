@@ -17,8 +17,9 @@ from inference.stream import Stream
 from server.errors import too_busy
 from server.http.spool import Spool
 from server.http.views import ProvisionalViews
-from server.jobs.sweeps import SweepJob, Sweeps
-from server.schemas.jobs import Provisional
+from server.jobs.sweeps import Sweeps
+from server.jobs.trainings import Trainings
+from server.schemas.jobs import Provisional, Sweep
 from server.settings import Settings
 from server.workspace.archive import Archive
 from server.workspace.library import Library
@@ -44,6 +45,12 @@ class Service:
             elif self.library.active:
                 self.library.get(None).warm_up()
             self.sweeps = Sweeps(settings.data / "sweeps", rig, self.archive, self.library)
+            self.trainings = Trainings(
+                settings.data / "trainings",
+                self.archive.labelling,
+                self.library,
+                self.limits.queued_trainings,
+            )
             self.spool = Spool(settings.data / "uploads", self.limits)
         load_samples_kernels()  # Pictures and spectra need them even without a model.
         self.rig = rig
@@ -67,9 +74,14 @@ class Service:
         """Run it off the event loop, when one of the few workers is free."""
         return await anyio.to_thread.run_sync(function, limiter=self._workers)
 
-    async def view(self, job: SweepJob) -> Provisional | None:
-        return await anyio.to_thread.run_sync(self._views.of, job, limiter=self._viewing)
+    async def view(self, sweep: Sweep) -> Provisional | None:
+        if (arrivals := self.sweeps.arrivals(sweep.id)) is None:
+            return None
+        return await anyio.to_thread.run_sync(
+            self._views.of, arrivals, sweep.simulated, limiter=self._viewing
+        )
 
     def close(self) -> None:
         self.sweeps.close()
+        self.trainings.lane.close()
         self.spool.close()

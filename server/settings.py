@@ -26,6 +26,8 @@ class Limits:
     open_streams: int = 4
     idle_stream_s: float = 600.0
     viewers: int = 64
+    # Besides the one that is running.
+    queued_trainings: int = 4
 
 
 @dataclass(frozen=True)

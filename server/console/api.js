@@ -45,14 +45,14 @@ export async function download(name, ...parts) {
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-/** Server-sent events, read by hand because EventSource cannot send a token. */
+/** Server-sent events, read by hand because EventSource cannot send a token. Comments keep the line alive. */
 export async function* events(path) {
   const reader = (await request("GET", path)).body.pipeThrough(new TextDecoderStream()).getReader();
   let buffer = "";
   for (let piece; !(piece = await reader.read()).done; ) {
     const blocks = (buffer + piece.value).split("\n\n");
     buffer = blocks.pop();
-    for (const block of blocks) {
+    for (const block of blocks.filter((text) => !text.startsWith(":"))) {
       const [, name, data] = block.match(/^event: (\w+)\ndata: (.*)$/s);
       yield [name, JSON.parse(data)];
     }

@@ -2,6 +2,9 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -11,20 +14,25 @@ from prometheus_client import (
 )
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from server.jobs.sweeps import Sweeps
+from server.jobs.lane import Lane
+from server.schemas.jobs import JobState
 
 
-def registry_for(jobs: Sweeps, in_progress: Counter[str]) -> CollectorRegistry:
+def registry_for(lanes: Iterable[Lane[Any]], in_progress: Counter[str]) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    sweeps = Gauge("hypersweep_sweeps", "Sweeps by state", ["state"], registry=registry)
-    for state in ("running", "completed", "cancelled", "failed"):
-        sweeps.labels(state).set_function(
-            lambda state=state: sum(s.state == state for s in jobs.newest_first())  # type: ignore[misc]
-        )
+    for lane in lanes:
+        name, description = f"hypersweep_{lane.noun}s", f"{lane.noun.title()}s by state"
+        jobs = Gauge(name, description, ["state"], registry=registry)
+        for state in get_args(JobState):
+            jobs.labels(state).set_function(partial(_count, lane, state))
     queued = Gauge("hypersweep_heavy_requests", "Heavy requests in progress", registry=registry)
     queued.set_function(lambda: in_progress["heavy requests"])
     return registry
+
+
+def _count(lane: Lane[Any], state: JobState) -> int:
+    return sum(status.state == state for status in lane.newest_first())
 
 
 class Timing:

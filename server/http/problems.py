@@ -30,7 +30,7 @@ MEANINGS = {
     403: "The request comes from another site's page",
     404: "There is no such thing",
     408: "The upload stalled",
-    409: "The rig is busy, or the service has no rig or model, or it is too early",
+    409: "The rig is busy, or the service has no rig, model or labels, or it is too early",
     413: "The body is over the limit",
     422: "The input cannot be used; the detail says why and what to do",
     429: "Too much work is waiting; see Retry-After",

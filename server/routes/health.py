@@ -31,5 +31,5 @@ async def ready(service: Shared) -> Health:
 
 @guarded_router.get("/metrics", response_class=Response, responses=produces("text/plain"))
 def metrics(request: Request) -> Response:
-    """Request times and counts, sweeps by state, the queue, and memory."""
+    """Request times and counts, jobs by state, the queue, and memory."""
     return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_LATEST)

@@ -7,6 +7,7 @@ from server.http.downloads import pieces_of, zip_response
 from server.http.responses import DOWNLOAD
 from server.routes.dependencies import Admitted, Shared
 from server.schemas.captures import Labels
+from server.workspace.labelling import NO_LABELS
 
 router = APIRouter(tags=["labels"])
 
@@ -30,7 +31,7 @@ def export_cohort(service: Admitted) -> Response:
     """A zip of every labelled capture, its references and labels, and cohort.csv for `train`."""
     rows, data = service.archive.labelling.cohort(), service.archive.data
     if not rows:
-        raise ConflictError("No capture has labels yet. Draw and save some first.")
+        raise ConflictError(NO_LABELS)
 
     cubes = {row[column] for row in rows for column in ("cube", "white", "dark")} - {""}
     paths = [path for name in sorted(cubes) for path in source_files(data / name)]

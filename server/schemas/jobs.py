@@ -8,27 +8,56 @@ from pydantic import BaseModel, Field
 from acquisition.store.record import State
 from acquisition.sweeps.request import SweepRequest
 from acquisition.verdict import Finding
+from inference.training.catalog import DEFAULT_METHOD, METHODS
+from inference.training.options import TrainingOptions
+from server.schemas.base import Body
 from server.schemas.results import Classification, StoredResult
+
+JobState = Literal["queued", State]
 
 
 class NewSweep(SweepRequest, Classification):
     classify: bool = Field(True, description="Use the model, if any, for bands and a mask")
 
 
-class Sweep(BaseModel):
-    """A job. `task`, `done` and `total` are its progress."""
+class NewTraining(Body):
+    method: str = Field(DEFAULT_METHOD, json_schema_extra={"enum": [*METHODS]})
+    options: TrainingOptions = TrainingOptions()
+
+
+class JobStatus(BaseModel):
+    """`task`, `done` and `total` are its progress. `reason` says why it did not complete."""
 
     format_version: Literal[1] = 1
     id: str
-    state: State = "running"
+    state: JobState = "queued"
     reason: str | None = None
-    simulated: bool
-    request: NewSweep
     created_at: datetime
-    estimated_seconds: float
-    task: str = "Starting"
+    task: str = "Waiting"
     done: int = 0
     total: int = 1
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class Training(JobStatus):
+    """A job that adds a model. `task`, `done` and `total` are its progress."""
+
+    request: NewTraining
+    model_id: str | None = None
+    simulated: bool | None = Field(None, description="Whether the model saw simulated data")
+
+
+class Sweep(JobStatus):
+    """A job on the rig, which is never queued. `task`, `done` and `total` are its progress."""
+
+    state: State = "running"
+    task: str = "Starting"
+    simulated: bool
+    request: NewSweep
+    estimated_seconds: float
     capture_id: str | None = None
     verdict: list[Finding] = []
     result: StoredResult | None = None

@@ -13,10 +13,12 @@ from acquisition.errors import InputError
 from acquisition.store.captures import Store
 from inference.cohorts.cohort_csv import read_rows
 from inference.results.tables import to_csv
+from server.errors import ConflictError
 from server.schemas.captures import Labels, Outline
 
 Row = dict[str, str]
 COHORT = "labelled-cohort.csv"
+NO_LABELS = "No capture has labels yet. Draw and save some first."
 
 
 class Labelling:
@@ -76,12 +78,27 @@ class Labelling:
             if row["mask"] in listed
         ]
 
-    def _listed(self) -> list[Row]:
+    def cohort_file(self) -> Path:
+        """The cohort file, with the user's own rows. One that was deleted is written again."""
+        with self._writing:
+            self.require_labels()
+            if not self._has_cohort_file():
+                self._write(self._every_row())
+        return self._data / COHORT
+
+    def require_labels(self) -> None:
+        if not self._listed():
+            raise ConflictError(NO_LABELS)
+
+    def _has_cohort_file(self) -> bool:
         path = self._data / COHORT
-        if not (path.exists() and path.stat().st_size):
+        return path.exists() and path.stat().st_size > 0
+
+    def _listed(self) -> list[Row]:
+        if not self._has_cohort_file():
             return self._every_row()
         with naming(Path(COHORT)):
-            rows, problems = read_rows(path)
+            rows, problems = read_rows(self._data / COHORT)
             if problems:
                 raise InputError(f"Line {min(problems)}: {problems[min(problems)]}")
         return list(rows.values())

@@ -9,6 +9,10 @@ SETTINGS = """
 capture_id = "{0.capture_id}"
 sweep_id = "{0.id}"
 result_id = "{0.result.id}"
+
+[[operations]]
+include-operation-id = "start_training"
+parameters = {{ wait = false }}
 """
 
 

@@ -2,9 +2,9 @@ import csv
 import io
 import json
 import shutil
-import time
 import zipfile
 
+import httpx
 import numpy as np
 import pytest
 import tifffile
@@ -15,8 +15,9 @@ import hypersweep as hs
 from acquisition.annotations.outlines import rasterize
 from server.http.views import focus_score
 from server.schemas.jobs import Provisional
+from server.settings import Limits
 from simulators.devices.faults import Fault
-from tests.support.helpers import TOKEN, serving
+from tests.support.helpers import TOKEN, eventually, serving
 
 SQUARE = [(60, 40), (80, 40), (80, 60), (60, 60)]
 
@@ -85,6 +86,43 @@ def test_failures_say_why(client, simulated):
     simulated.faults.inject(Fault("camera", "dropped", 5, times=3))
     with pytest.raises(hs.ServiceError, match=r"failed.*dropped"):
         client.sweep("white")
+
+
+def test_a_sweep_that_must_be_retaken_keeps_its_verdict(client, swept, simulated):
+    simulated.faults.inject(Fault("camera", "motion", 9))
+    failed = client.get_sweep(client.start_sweep().id, wait=True)
+    assert (failed.state, failed.result) == ("failed", None)
+    assert "retake" in {finding.level for finding in failed.verdict}
+
+
+def test_events_are_refused_for_no_sweep_and_past_the_limit_on_viewers(data, rig, model, simulated):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    with (
+        serving(data, rig, model, limits=Limits(viewers=1)) as url,
+        httpx.Client(base_url=f"{url}/v1", headers=headers, trust_env=False) as http,
+    ):
+        assert http.get("/sweeps/none/events").status_code == 404
+        simulated.camera.readout_s = 0.2
+        sweep = f"/sweeps/{http.post('/sweeps', json={'role': 'white'}).json()['id']}"
+        with http.stream("GET", f"{sweep}/events") as watching:
+            lines = watching.iter_lines()
+            assert next(lines) == "event: progress"
+            assert http.get(f"{sweep}/events").status_code == 429
+        eventually(lambda: http.get(sweep).status_code == 200, within_s=3)
+        assert http.delete(sweep).json()["state"] == "cancelled"
+
+
+def test_a_download_is_not_compressed_and_one_that_fails_is_not_kept(client, swept, data, tmp_path):
+    client.download_cube(swept.capture_id, tmp_path / "whole.npz")
+    with zipfile.ZipFile(tmp_path / "whole.npz") as archive:
+        assert archive.testzip() is None
+        assert archive.getinfo("data.npy").compress_type == zipfile.ZIP_STORED
+    capture = data / f"captures/{swept.capture_id}.ome.zarr"
+    frames = [path for path in capture.rglob("*") if path.is_file() and path.name.isdecimal()]
+    max(frames).write_bytes(b"damaged")
+    with pytest.raises(hs.ServiceError):
+        client.download_cube(swept.capture_id, tmp_path / "broken.npz")
+    assert not (tmp_path / "broken.npz").exists()
 
 
 def test_everything_outlives_a_restart_and_a_cut_off_job_shows_as_failed(swept, client, data):
@@ -157,12 +195,12 @@ def test_labels_become_a_cohort_that_trains(client, swept, data, tmp_path):
 
 
 def test_live_view_shows_true_saturation_and_then_rests_the_shutter(client, simulated, monkeypatch):
-    monkeypatch.setattr("server.jobs.sweeps.LIVE_VIEW_LINGER_S", 0.3)
+    monkeypatch.setattr("server.jobs.sweeps.LIVE_VIEW_LINGER_S", 1)
     dim, bright = client.preview(700, 5), client.preview(700, 200)
+    assert simulated.bench.shutter.target == 1
     assert sum(dim.histogram) == 103 * 139
     assert dim.saturated_share < 0.01 < 0.4 < bright.saturated_share
-    time.sleep(0.8)
-    assert simulated.bench.shutter.target == 0
+    eventually(lambda: simulated.bench.shutter.target == 0, within_s=5)
 
 
 def test_focus_falls_with_blur_and_ignores_noise(random):
@@ -205,10 +243,16 @@ def test_an_uploaded_normal_keeps_its_own_references(client, swept, simulated, d
 def test_deleting_a_capture_leaves_no_trace_of_its_subject(client, swept, data):
     sweep = client.sweep(subject="a-rare-name")
     client.set_labels(sweep.capture_id, [{"label": "tumor", "points": SQUARE}])
+
+    def traces():
+        files = (path for path in data.rglob("*") if path.is_file())
+        return {f.relative_to(data).parts[0] for f in files if b"a-rare-name" in f.read_bytes()}
+
+    assert traces() >= {"captures", "results", "sweeps", "labelled-cohort.csv"}
     client.delete_capture(sweep.capture_id)
     with pytest.raises(hs.ServiceError, match="no such sweep"):
         client.get_sweep(sweep.id)
-    assert not [f for f in data.rglob("*") if f.is_file() and b"a-rare-name" in f.read_bytes()]
+    assert not traces()
     assert client.get_sweep(swept.id) == swept
 
 
@@ -223,4 +267,7 @@ def test_edits_to_the_cohort_file_are_kept(client, swept, data):
     rows = [(row["patient"], row["group"]) for row in csv.DictReader(path.read_text().splitlines())]
     assert rows == [("P-01", "thyroid"), ("mine", ""), ("p2", "")]
     client.delete_capture(second)
-    assert "p2," not in path.read_text()
+    assert [row["patient"] for row in csv.DictReader(path.read_text().splitlines())] == [
+        "P-01",
+        "mine",
+    ]

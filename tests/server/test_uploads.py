@@ -2,7 +2,6 @@ import io
 import socket
 import ssl
 import subprocess
-import time
 from contextlib import ExitStack
 
 import httpx
@@ -12,7 +11,7 @@ from PIL import Image
 
 import hypersweep as hs
 from server.settings import Limits
-from tests.support.helpers import TOKEN, WAVELENGTHS, serving
+from tests.support.helpers import TOKEN, WAVELENGTHS, eventually, serving
 
 AUTHORIZED = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -32,7 +31,8 @@ def begin_upload(url, length, token=TOKEN):
 
 
 def left_over(data):
-    return [path for path in (data / "uploads").glob("*/*") if path.name != ".lock"]
+    (spool,) = (data / "uploads").iterdir()
+    return [path for path in spool.iterdir() if path.name != ".lock"]
 
 
 def test_uploads_give_pythons_mask(http, client, model, unseen, data, tmp_path):
@@ -56,7 +56,7 @@ def test_uploads_give_pythons_mask(http, client, model, unseen, data, tmp_path):
     )
     imported = client.import_capture(*cubes, subject="p1")
     assert np.mean(client.mask(client.reclassify(imported.id).id) == expected) > 0.995
-    assert not left_over(data)
+    eventually(lambda: not left_over(data))
 
 
 def test_another_program_pushes_frames(client, model, unseen):
@@ -69,9 +69,26 @@ def test_another_program_pushes_frames(client, model, unseen):
                     stream.finish()
             stream.push(raw.wavelengths[band], raw.data[band])
         np.testing.assert_array_equal(stream.finish().mask, model.classify(raw, white, dark).mask)
-    with ExitStack() as held:
-        for _ in range(4):
-            held.enter_context(client.stream())
+
+
+def test_only_so_many_streams_are_open_and_idle_ones_are_closed(tmp_path, model, monkeypatch):
+    monkeypatch.setattr("server.housekeeping.EVERY_S", 0.1)
+    with (
+        serving(tmp_path, model=model, limits=Limits(open_streams=2, idle_stream_s=3)) as url,
+        httpx.Client(base_url=f"{url}/v1", headers=AUTHORIZED, trust_env=False) as http,
+    ):
+
+        def open_stream():
+            return http.post("/streams", files={"wavelengths": (None, "")})
+
+        first, second, refused = (open_stream() for _ in range(3))
+        assert [answer.status_code for answer in (first, second, refused)] == [201, 201, 429]
+        assert "2 streams are open" in refused.json()["detail"]
+        assert refused.headers["Retry-After"] == "1"
+        http.delete(f"/streams/{first.json()['id']}").raise_for_status()
+        assert [open_stream().status_code for _ in range(2)] == [201, 429]
+        eventually(lambda: open_stream().status_code == 201)
+        assert http.get(f"/streams/{second.json()['id']}").status_code == 404
 
 
 def test_models_are_uploaded_and_chosen(client, trained, unseen, tmp_path):
@@ -105,7 +122,37 @@ def test_bad_uploads_get_a_problem_that_names_the_cause_and_no_server_path(
         )
         assert cause in response.json()["detail"]
         assert str(data) not in response.text
-    assert not left_over(data)
+    eventually(lambda: not left_over(data))
+
+
+def part(name, content=b"x", filename=b"a"):
+    head = b'--b\r\nContent-Disposition: form-data; name="%s"; filename="%s"' % (name, filename)
+    return head + b"\r\n\r\n" + content + b"\r\n"
+
+
+def test_forms_that_are_broken_or_over_a_limit_are_refused(tmp_path, model):
+    end, form = b"--b--\r\n", "multipart/form-data; boundary=b"
+    bands = b"".join(part(b"cube", filename=b"%d.png" % nm) for nm in range(4))
+    with (
+        serving(tmp_path, model=model, limits=Limits(upload_files=3)) as url,
+        httpx.Client(base_url=url, headers=AUTHORIZED, trust_env=False) as http,
+    ):
+        for kind, body, status, cause in [
+            ("application/json", b"{}", 400, "Send multipart/form-data"),
+            (form, b"", 400, "cut off"),
+            (form, part(b"cube"), 400, "cut off"),
+            (form, b"--b\r\nno header\r\n\r\nx\r\n" + end, 400, "malformed"),
+            (form, bands + end, 413, "over 3 parts"),
+            (form, part(b"axes", bytes(100_001)) + end, 413, "over 100,000 bytes"),
+            (form, part(b"cube") * 2 + end, 422, "twice with the same file name"),
+            (form, part(b"cube", filename=b"../nul.npz") + end, 422, "cube-nul.npz: "),
+            (form, part(b"cube", filename="José.npz".encode()) + end, 422, "Jos_.npz: "),
+            (form, part(b"cube", filename="José.npz".encode("cp1252")) + end, 422, "Jos_.npz: "),
+        ]:
+            response = http.post("/v1/classify", content=body, headers={"Content-Type": kind})
+            assert response.status_code == status, response.text
+            assert cause in response.json()["detail"]
+        eventually(lambda: not left_over(tmp_path))
 
 
 def test_guards(http, url, data):
@@ -121,7 +168,9 @@ def test_guards(http, url, data):
         with begin_upload(url, length, token) as connection:
             assert connection.recv(12).endswith(status)
     assert data.stat().st_mode & 0o077 == 0
-    assert "//" not in http.get("/docs").text.replace("http://127.0.0.1", "")
+    docs = http.get("/docs").raise_for_status().text
+    assert "/docs-assets/" in docs
+    assert "//" not in docs.replace("http://127.0.0.1", "")
 
 
 def test_limits_on_size_queue_and_patience(tmp_path, model):
@@ -139,15 +188,14 @@ def test_limits_on_size_queue_and_patience(tmp_path, model):
             ).status_code
             == 413
         )
-        time.sleep(0.1)
+        eventually(lambda: "hypersweep_heavy_requests 0.0" in http.get("/metrics").text)
         stalled, dropped = (held.enter_context(begin_upload(url, 5000)) for _ in range(2))
-        time.sleep(0.3)
+        eventually(lambda: len(left_over(tmp_path)) == 2)
         refused = http.post("/v1/classify", files={"cube": b"x"})
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         dropped.close()
         assert stalled.recv(12).endswith(b"408")
-        time.sleep(0.2)
-        assert not left_over(tmp_path)
+        eventually(lambda: not left_over(tmp_path))
 
 
 def test_tls(tmp_path, model):

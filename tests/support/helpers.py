@@ -1,4 +1,5 @@
 import threading
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,6 +20,13 @@ def formula(raw, white, dark):
     raw, white, dark = (np.asarray(cube.data, np.float64) for cube in (raw, white, dark))
     with np.errstate(divide="ignore", invalid="ignore"):
         return (raw - dark) / (white - dark)
+
+
+def eventually(condition, within_s=30):
+    deadline = time.monotonic() + within_s
+    while not condition():
+        assert time.monotonic() < deadline, "It did not come to pass."
+        time.sleep(0.02)
 
 
 @contextmanager
