@@ -11,10 +11,12 @@ from fastapi.responses import StreamingResponse
 
 from server.http.responses import marks
 
-# Each file in the archive, by name, as its bytes in pieces.
-Members = Mapping[str, Iterable[bytes | memoryview]]
+Piece = bytes | memoryview
+# Each file in the archive, by name.
+Members = Mapping[str, Iterable[Piece]]
 
-PIECE_BYTES = 4 * 2**20
+# Each piece that is sent costs a hop between threads.
+PIECE_BYTES = 2**20
 
 
 def zip_response(members: Members, name: str, simulated: bool) -> StreamingResponse:
@@ -29,7 +31,7 @@ def pieces_of(path: Path) -> Iterator[bytes]:
         yield from iter(partial(file.read, PIECE_BYTES), b"")
 
 
-def _zipped(members: Members) -> Iterator[bytes]:
+def _zipped(members: Members) -> Iterator[Piece]:
     """Stored, not deflated, so that `read_cube` can map an .npz."""
     outbox = _Outbox()
     with zipfile.ZipFile(outbox, "w") as archive:
@@ -46,7 +48,7 @@ class _Outbox(io.RawIOBase):
     """What has been written and not yet sent. It cannot seek, so zipfile never goes back."""
 
     def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+        self._pieces: list[Piece] = []
         self.size = 0
 
     def write(self, piece: Any) -> int:
@@ -54,6 +56,7 @@ class _Outbox(io.RawIOBase):
         self.size += len(piece)
         return len(piece)
 
-    def take(self) -> bytes:
-        taken, self._pieces, self.size = b"".join(self._pieces), [], 0
-        return taken
+    def take(self) -> Piece:
+        """A frame that is a piece by itself is not copied."""
+        pieces, self._pieces, self.size = self._pieces, [], 0
+        return pieces[0] if len(pieces) == 1 else b"".join(pieces)
