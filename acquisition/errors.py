@@ -40,10 +40,6 @@ class CancelledError(HypersweepError):
     """The user stopped the work."""
 
 
-class SweepCancelledError(CancelledError):
-    """The user stopped the sweep."""
-
-
 def explain(error: ValidationError) -> str:
     """One line that names each bad field."""
     return "; ".join(

@@ -18,6 +18,7 @@ from benchmarks.common import (
     times,
     training_cases,
 )
+from tests.support.processes import in_this_process
 from tests.support.studio import GRIDS, LABELS, Studio
 
 
@@ -50,7 +51,11 @@ def networks():
     network = PatchNetwork(np.zeros(91, "f4"), np.ones(91, "f4"), False).eval()
     network.to(memory_format=torch.channels_last)
     peer = best_ms(lambda: peers.patch_cnn(network, *(cube.data for cube in cubes)), 2)
-    with mock.patch("inference.training.steps.quantized", lambda graph, *rest: (graph, "")):
+    with mock.patch.multiple(
+        "inference.training.steps",
+        run_apart=in_this_process,
+        quantized=lambda graph, *rest: (graph, ""),
+    ):
         in_float = hs.train(training_cases(91), "patch-cnn", labels=LABELS)
     rows = [["OpenCV and PyTorch patch CNN", ms(peer), "", "", "", ""]]
     for method in ("patch-cnn", "live"):

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from acquisition.arrays.lazy import Array
 from acquisition.disk import storage_errors, sync
-from acquisition.errors import StorageError, SweepCancelledError
+from acquisition.errors import CancelledError, StorageError
 from acquisition.files import own_zarr
 from acquisition.store.record import CaptureRecord, State
 from acquisition.verdict import Finding, RetakeError
@@ -57,7 +57,7 @@ class Recording:
             yield
         except BaseException as error:
             if self.record.state != "completed":
-                cancelled = isinstance(error, SweepCancelledError | KeyboardInterrupt)
+                cancelled = isinstance(error, CancelledError | KeyboardInterrupt)
                 verdict = error.verdict if isinstance(error, RetakeError) else None
                 with suppress(StorageError):  # A full disk may not even take the reason.
                     reason = str(error) or "The sweep was interrupted."

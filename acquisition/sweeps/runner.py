@@ -9,7 +9,7 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import Region
 from acquisition.devices.named import Devices
 from acquisition.devices.positioners import Arrival
-from acquisition.errors import DeviceError, LinkError, SweepCancelledError
+from acquisition.errors import CancelledError, DeviceError, LinkError
 from acquisition.sweeps.steps import DeviceStates, Light, Step, unlit
 
 ATTEMPTS = 3
@@ -80,4 +80,4 @@ class Runner:
         while not self._cancel.wait(max(0.0, moment - time.perf_counter())):
             if time.perf_counter() >= moment:
                 return
-        raise SweepCancelledError("The sweep was cancelled.")
+        raise CancelledError("The sweep was cancelled.")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hypersweep as hs
-from acquisition.errors import DeviceError, RigBusyError, StorageError, SweepCancelledError
+from acquisition.errors import CancelledError, DeviceError, RigBusyError, StorageError
 from acquisition.files import own_zarr
 from acquisition.rig.doctor import examine
 from acquisition.rig.rig_file import read_rig_file
@@ -194,7 +194,7 @@ def test_cancel_from_every_state(simulated, ready_rig, monkeypatch, role, task, 
     with monkeypatch.context() as patched:
         if task == "Waiting":
             patched.setattr(ready_rig.devices.filters["filter"], "not_ready", lambda: "warming up")
-        with nullcontext() if is_too_late else pytest.raises(SweepCancelledError):
+        with nullcontext() if is_too_late else pytest.raises(CancelledError):
             ready_rig.capture(role, cancel=cancel, progress=cancel_there, step_nm=15)
     assert cancel.is_set()
     assert stored == [

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import hypersweep as hs
-from acquisition.errors import DeviceError, SweepCancelledError
+from acquisition.errors import CancelledError, DeviceError
 from acquisition.files.own_zarr import read_journal
 from simulators.devices.faults import FAULTS, Fault
 from simulators.optics import reflectance
@@ -61,7 +61,7 @@ def strike(rig, simulated, draw):
         captured, ending = rig.capture(cancel=cancel), "completed"
         check_against_scene(captured.cube, simulated.bench.scene)
     except hs.HypersweepError as error:
-        ending = "cancelled" if isinstance(error, SweepCancelledError) else "failed"
+        ending = "cancelled" if isinstance(error, CancelledError) else "failed"
     timer.join()
     assert time.monotonic() - started < LONGEST_SWEEP_S, "a sweep hung"
     added = set(rig.store.ids()) - known
