@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import hypersweep as hs
+from acquisition.annotations.ground_truth import Truth
 from acquisition.annotations.outlines import rasterize
 from server.http.views import focus_score
 from server.schemas.jobs import Provisional
@@ -40,7 +41,7 @@ def test_a_sweep_gives_its_mask_in_every_format_and_its_cube(http, client, swept
     np.testing.assert_array_equal(Image.open(get("mask")), expected.mask)
     np.testing.assert_array_equal(np.load(get("mask", "application/x-npy")), expected.mask)
     np.testing.assert_array_equal(
-        rasterize(get("mask?format=geojson").read(), (103, 139), None), expected.mask
+        Truth(rasterize(get("mask?format=geojson").read(), (103, 139))).mask, expected.mask
     )
     np.testing.assert_array_equal(client.mask(swept.result.id), expected.mask)
     np.testing.assert_array_equal(
