@@ -75,10 +75,10 @@ class Service:
         return await anyio.to_thread.run_sync(function, limiter=self._workers)
 
     async def view(self, sweep: Sweep) -> Provisional | None:
-        if (arrivals := self.sweeps.arrivals(sweep.id)) is None:
+        if (so_far := self.sweeps.so_far(sweep.id)) is None:
             return None
         return await anyio.to_thread.run_sync(
-            self._views.of, arrivals, sweep.simulated, limiter=self._viewing
+            self._views.of, so_far, sweep.simulated, limiter=self._viewing
         )
 
     def close(self) -> None:

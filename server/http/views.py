@@ -12,7 +12,7 @@ from acquisition.annotations.masks import png_text, write_mask
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from inference.results import pictures
-from server.jobs.sweeps import Arrivals
+from server.jobs.sweeps import SweepSoFar
 from server.schemas.jobs import Provisional
 from server.schemas.rig import Preview
 
@@ -64,13 +64,13 @@ class ProvisionalViews:
         self._lock = threading.Lock()
         self._last: tuple[str, Provisional] | None = None
 
-    def of(self, arrivals: Arrivals, simulated: bool) -> Provisional | None:
+    def of(self, so_far: SweepSoFar, simulated: bool) -> Provisional | None:
         with self._lock:
-            latest, stream = arrivals.latest, arrivals.stream
+            latest, stream = so_far.latest, so_far.stream
             if latest is None:
                 return None
             bands, nm, pixels = latest
-            if self._last and (self._last[0], self._last[1].bands) == (arrivals.sweep_id, bands):
+            if self._last and (self._last[0], self._last[1].bands) == (so_far.sweep_id, bands):
                 return self._last[1]
             mask = layer = None
             with suppress(InputError):  # Too few bands so far.
@@ -83,7 +83,7 @@ class ProvisionalViews:
             view = Provisional(
                 simulated=simulated, bands=bands, nm=nm, frame=frame, mask=mask, layer=layer
             )
-            self._last = (arrivals.sweep_id, view)
+            self._last = (so_far.sweep_id, view)
             return view
 
 

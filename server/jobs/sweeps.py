@@ -25,7 +25,7 @@ from server.workspace.library import Library
 LIVE_VIEW_LINGER_S = 2.0
 
 
-class Arrivals:
+class SweepSoFar:
     """What the running sweep has taken so far."""
 
     def __init__(self, sweep_id: str, stream: Stream | None) -> None:
@@ -45,7 +45,7 @@ class Sweeps:
         self._rig, self._archive, self._library = rig, archive, library
         self._starting = threading.Lock()
         self._lingering: threading.Timer | None = None
-        self._arrivals: Arrivals | None = None
+        self._so_far: SweepSoFar | None = None
 
     @property
     def rig(self) -> Rig:
@@ -57,9 +57,9 @@ class Sweeps:
     def running(self) -> Job[Sweep] | None:
         return next(iter(self.lane.unfinished()), None)
 
-    def arrivals(self, sweep_id: str) -> Arrivals | None:
-        arrivals = self._arrivals
-        return arrivals if arrivals and arrivals.sweep_id == sweep_id else None
+    def so_far(self, sweep_id: str) -> SweepSoFar | None:
+        so_far = self._so_far
+        return so_far if so_far and so_far.sweep_id == sweep_id else None
 
     def start(self, request: NewSweep, idempotency_key: str | None) -> Job[Sweep]:
         """Refuses at once what can be known to fail; the rest is the job's to report."""
@@ -128,9 +128,9 @@ class Sweeps:
         if model:
             model = self._archive.adapt(model, job.status.request.normal)
             stream = self.rig.open_stream(sweep, model)
-        self._arrivals = arrivals = Arrivals(job.status.id, stream)
+        self._so_far = so_far = SweepSoFar(job.status.id, stream)
         try:
-            captured = self.rig.run(sweep, arrivals.on_frame, job.progress, job.cancel, on_start)
+            captured = self.rig.run(sweep, so_far.on_frame, job.progress, job.cancel, on_start)
             job.update(verdict=captured.record.verdict)
             if stream is None:
                 return {}
@@ -140,4 +140,4 @@ class Sweeps:
             job.update(verdict=error.verdict)
             raise
         finally:
-            self._arrivals = None
+            self._so_far = None

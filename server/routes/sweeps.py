@@ -65,12 +65,12 @@ async def sweep_mask(
     provisional: Annotated[bool, Query(description="Accept a provisional mask")] = False,
 ) -> Response:
     """The final mask, or on request the provisional one of a running sweep."""
-    arrivals, status = service.sweeps.arrivals(sweep_id), service.sweeps.lane.get(sweep_id).status
+    so_far, status = service.sweeps.so_far(sweep_id), service.sweeps.lane.get(sweep_id).status
     if status.result:
         return await results.result_mask(service, status.result.id, wanted)
-    if provisional and arrivals and arrivals.stream:
+    if provisional and so_far and so_far.stream:
         with suppress(InputError):  # Too few bands so far.
-            early = await service.work(arrivals.stream.peek)
+            early = await service.work(so_far.stream.peek)
             return await service.work(
                 lambda: mask_response(early.mask, wanted, early.simulated, True)
             )
