@@ -8,7 +8,6 @@ import numpy as np
 from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
-from acquisition.progress import Progress
 from inference.cohorts.case import Case
 from inference.evaluation.metrics import Tally
 from inference.models.model import Model
@@ -46,9 +45,8 @@ def run_fold(
     training: TrainingSet,
     held_out: Sequence[Case],
     for_patient: bool,
-    progress: Progress,
 ) -> list[PatientScore]:
-    model = finish(card, training, method, Run(progress))
+    model = finish(card, training, method, Run())
     by_patient: dict[str, list[Case]] = {}
     for case in held_out:
         by_patient.setdefault(case.patient, []).append(case)

@@ -67,7 +67,7 @@ def evaluate(
         surveys = survey_all(replace(opened, cases=cases), workers)
         shell = replace(opened, cases=[])
         pairs = [(name, fold) for name in variants for fold in plan]
-        cards = workers.map(
+        cards = workers.map_apart(
             "Fitting preprocessing",
             draft,
             [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],

@@ -52,9 +52,10 @@ class Workers(ExitStack):
         return [future.result() for future in futures]
 
     def map_apart(self, task: str, work: Callable[..., R], calls: Calls) -> list[R]:
-        """The same with each call in a process of its own. `work` also takes `progress`."""
-        apart = work if self._cluster else partial(run_apart, work, cancel=self._stopped)
-        return self.map(task, partial(apart, progress=quietly), calls)
+        """The same with each call in a worker process, which suits fitting."""
+        if self._cluster:
+            return self.map(task, work, calls)
+        return self.map(task, partial(run_apart, _unreported, work, cancel=self._stopped), calls)
 
     def _in_a_thread(self, work: Callable[..., R], *arguments: Any) -> Future[R]:
         future: Future[R] = Future()
@@ -83,3 +84,8 @@ class Workers(ExitStack):
         executor: Executor = client.get_executor(pure=False)
         self.callback(executor.shutdown, wait=False)
         return executor
+
+
+def _unreported(work: Callable[..., R], *arguments: Any, progress: Progress = quietly) -> R:
+    """A map's progress is its count of calls."""
+    return work(*arguments)

@@ -59,7 +59,7 @@ def test_nothing_fitted_depends_on_the_held_out_patient(cases, monkeypatch):
     def fitted(cohort):
         seen = {}
 
-        def spy(name, method, card, training, held_out, for_patient, progress):
+        def spy(name, method, card, training, held_out, for_patient):
             seen[held_out[0].patient] = (
                 card.model_dump(),
                 np.concatenate([examples.x for examples in training.examples]).tolist(),
