@@ -12,6 +12,9 @@ class Reason(IntEnum):
     MISSING = 3
     UNLIT = 4
     SATURATED = 5
+    MOTION = 6
+    # Given last, and only to pixels that have a score, which they keep.
+    UNCERTAIN = 7
 
 
 EXPLANATIONS = {
@@ -20,4 +23,6 @@ EXPLANATIONS = {
     Reason.MISSING: "no value in the file",
     Reason.UNLIT: "unlit in the white reference",
     Reason.SATURATED: "saturated",
+    Reason.MOTION: "moved out of the field, or could not be followed",
+    Reason.UNCERTAIN: "uncertain",
 }

@@ -1,22 +1,36 @@
 """Simulated cubes, rendered directly: for cohorts, tests and benchmarks, with no device timing."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
 from acquisition.arrays.lazy import Array
-from acquisition.cube import Cube, Role, Wavelengths
+from acquisition.cube import Cube, Region, Role, Wavelengths
+from simulators.conditions import STEADY, Conditions, with_witness
 from simulators.instrument import Instrument
-from simulators.optics import reflectance
 from simulators.scene import FIELD_WIDTH_MM, Scene
 
 
-def raw(scene: Scene, instrument: Instrument, wavelengths: Wavelengths) -> Cube:
-    return _sweep("raw", instrument, wavelengths, lambda nm: reflectance(scene, nm))
+def raw(
+    scene: Scene,
+    instrument: Instrument,
+    wavelengths: Wavelengths,
+    conditions: Conditions = STEADY,
+    witness: Region | None = None,
+) -> Cube:
+    """The bands are taken in the order given."""
+    frames = count()
+
+    def light(nm: float) -> Array:
+        return conditions.view(scene, nm, next(frames), witness) * conditions.illumination(nm)
+
+    return _sweep("raw", instrument, wavelengths, light)
 
 
-def white(instrument: Instrument, wavelengths: Wavelengths) -> Cube:
-    return _sweep("white", instrument, wavelengths, lambda nm: 1.0)
+def white(instrument: Instrument, wavelengths: Wavelengths, witness: Region | None = None) -> Cube:
+    tile = with_witness(np.ones(instrument.shape, np.float32), witness)
+    return _sweep("white", instrument, wavelengths, lambda nm: tile)
 
 
 def dark(instrument: Instrument, wavelengths: Wavelengths) -> Cube:

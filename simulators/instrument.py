@@ -26,7 +26,7 @@ XENON_LINES = {467: 0.2, 764: 0.25, 823: 0.9, 882: 1.0, 916: 0.6, 980: 0.5}
 NOISE_POOL = 2**21
 
 
-def throughput(nm: float) -> float:
+def throughput(nm: float, line_strength: float = 1.0) -> float:
     """Electrons per ms from a white tile at the center of the field."""
     width = bandwidth_nm(nm)
     continuum = (550 / nm) ** 4 * np.expm1(2.4e3 / 550) / np.expm1(2.4e3 / nm)  # 6000 K, photons
@@ -36,7 +36,9 @@ def throughput(nm: float) -> float:
     )
     transmission = np.interp(nm, (400, 450, 550, 1100), (0.1, 0.45, 1, 1.1)) * width / 7
     efficiency = np.interp(nm, *QUANTUM_EFFICIENCY)
-    return float(ELECTRONS_PER_MS * continuum * (1 + lines) * transmission * efficiency)
+    return float(
+        ELECTRONS_PER_MS * continuum * (1 + line_strength * lines) * transmission * efficiency
+    )
 
 
 class Instrument:

@@ -10,6 +10,7 @@ import numpy as np
 from acquisition.arrays import lazy
 from acquisition.arrays.lazy import Array, CubeData, LazyArray, empty_like, is_by_rows
 from acquisition.cube import Cube
+from acquisition.verdict import Finding
 from inference.calibration.corrections import Correction, Reader
 from inference.calibration.references import References
 from inference.calibration.resampling import Resampling
@@ -38,6 +39,11 @@ class Frames:
     @property
     def simulated(self) -> bool:
         return self.cube.simulated or bool(self.references and self.references.simulated)
+
+    @property
+    def verdict(self) -> tuple[Finding, ...]:
+        """What is known of how the frames were taken and corrected."""
+        return ()
 
     @property
     def wants_sample(self) -> bool:

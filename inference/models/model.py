@@ -198,6 +198,7 @@ class Model:
             self.simulated or measured.frames.simulated,
             self.identity,
             measured.frames.cube.info,
+            measured.frames.verdict,
         )
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:

@@ -10,12 +10,13 @@ import numpy as np
 from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR, Classes
 from acquisition.arrays.lazy import Array
 from acquisition.cube import RESEARCH_NOTICE, CubeInfo
+from acquisition.verdict import Finding
 from inference.measuring.regions import find_regions
 from inference.reasons import EXPLANATIONS, Reason
 from inference.results.layers import LAYERS, Layers
 from inference.results.summary import Summary, TumorRegion
 
-SUMMARY_VERSION = 1
+SUMMARY_VERSION = 2
 MOST_LISTED_REGIONS = 1000
 
 
@@ -25,7 +26,8 @@ class Result:
     where not assessed, and at least `threshold` exactly where the mask says tumor. `reasons`
     holds a `Reason` per pixel. `simulated` is true if the data or the model's training data is.
 
-    `scores` has a plane for each of `classes` but the first, which has what they leave.
+    `scores` has a plane for each of `classes` but the first, which has what they leave. `verdict`
+    holds what each check found, of the capture and of how far the model can be trusted on it.
     """
 
     classes: Classes
@@ -36,6 +38,7 @@ class Result:
     simulated: bool
     model: dict[str, Any]
     info: CubeInfo
+    verdict: tuple[Finding, ...] = ()
     provisional: bool = False
     stage_ms: dict[str, float] = field(default_factory=dict)
 
@@ -123,6 +126,7 @@ class Result:
             regions=self.regions(),
             model=self.model,
             stage_ms=self.stage_ms,
+            verdict=list(self.verdict),
         ).model_dump(mode="json")
 
     def _in_mm2(self, pixels: int) -> float | None:

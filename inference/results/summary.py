@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from acquisition.verdict import Finding
+
 
 class ModelIdentity(BaseModel):
     method: str
@@ -36,3 +38,5 @@ class Summary(BaseModel):
     regions: list[TumorRegion]
     model: ModelIdentity
     stage_ms: dict[str, float]
+    # Version 1 had none of what follows.
+    verdict: list[Finding] = []

@@ -3,6 +3,7 @@
 import hypersweep as hs
 from acquisition.wavelengths import spaced
 from simulators import captures
+from simulators.conditions import STEADY
 from simulators.instrument import Instrument
 from simulators.patients import patient
 from simulators.scene import scene
@@ -15,15 +16,17 @@ LABELS = "tumor=1,normal=0"
 class Studio:
     """One instrument with its references."""
 
-    def __init__(self, shape, wavelengths):
+    def __init__(self, shape, wavelengths, witness=None):
+        self.witness = witness
         self.instrument, self.wavelengths = Instrument(shape), wavelengths
-        self.white = captures.white(self.instrument, wavelengths)
+        self.white = captures.white(self.instrument, wavelengths, witness)
         self.dark = captures.dark(self.instrument, wavelengths)
 
-    def capture(self, seed, specimen="interface", **options):
+    def capture(self, seed, specimen="interface", conditions=STEADY, **options):
         """The raw cube, white, dark, and the scene."""
         view = scene(patient(seed), specimen, self.instrument.shape, **options)
-        return captures.raw(view, self.instrument, self.wavelengths), self.white, self.dark, view
+        raw = captures.raw(view, self.instrument, self.wavelengths, conditions, self.witness)
+        return raw, self.white, self.dark, view
 
     def cases(self, seeds, specimens=SPECIMENS):
         shots = [(seed, self.capture(seed, specimen)) for seed in seeds for specimen in specimens]
