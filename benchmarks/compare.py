@@ -1,47 +1,72 @@
-"""Time benchmarks in this checkout and in another, in turns: `FOLDER NAME...`.
+"""This checkout's times beside another's, taken in turns: `FOLDER [PATTERN]`.
 
-Each time is the best of the rounds. The other checkout needs its own entry points, as
-`pip install --no-deps --target FOLDER FOLDER` gives it.
+Each side runs `workloads.py`, which uses only public names, on the same files and on models that
+it trained itself. The other checkout needs its own entry points: the `.dist-info` folder that
+`pip install --no-deps --target` makes of it.
 """
 
+import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.common import ms, table
+from benchmarks.common import run, table
+from benchmarks.inputs import KINDS, write_inputs
 
-ROUNDS = 2
-
-
-def times(checkout, name):
-    """Each time in the benchmark's tables, in ms, by its table, row and column."""
-    command = [sys.executable, "-m", "benchmarks", name]
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    printed = subprocess.check_output(command, cwd=checkout, env=environment, text=True)
-    found = {}
-    for text in re.findall(r"(?:^\|.*\n)+", printed, re.M):
-        header, _, *rows = (line.strip("| ").split(" | ") for line in text.splitlines())
-        for number, row in enumerate(rows):
-            for column, cell in zip(header[1:], row[1:], strict=False):
-                if time := re.fullmatch(r"([\d.]+) (m?s)", cell):
-                    place = header[0], number, row[0], column
-                    found[place] = float(time[1]) * (1 if time[2] == "ms" else 1e3)
-    return found
+ROUNDS = 9
+# A slow workload gets fewer rounds, but two at least.
+PATIENCE_S = 5
 
 
-def main(other, *names):
-    checkouts = Path(other).resolve(), Path(__file__).parents[1]
-    for name in names:
-        rounds = [[times(checkout, name) for checkout in checkouts] for _ in range(ROUNDS)]
-        rows = []
-        for place in rounds[0][1]:
-            if place in rounds[0][0]:
-                theirs, ours = (min(pair[side][place] for pair in rounds) for side in (0, 1))
-                ratio = f"{ours / theirs:.2f}" if theirs else ""
-                rows.append([place[0], *place[2:], ms(theirs), ms(ours), ratio])
-        print(table([name, "Row", "Column", "Other", "Here", "Ratio"], rows), "", sep="\n")
+def side(checkout, folder, held):
+    """Gives the workloads' names, and a function that times one."""
+    (own := folder / f"side-{len(list(folder.glob('side-*')))}").mkdir()
+    process = held.enter_context(
+        subprocess.Popen(
+            [sys.executable, "-P", Path(__file__).with_name("workloads.py")],
+            cwd=own,
+            env=os.environ | {"PYTHONPATH": str(checkout)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    )
+
+    def seconds(name):
+        print(name, file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    return json.loads(process.stdout.readline()), seconds
+
+
+def main(other, pattern=""):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as name, ExitStack() as held:
+        folder = Path(name)
+        for kind in ("tiny", "usual", "float"):
+            (folder / kind).mkdir()
+            write_inputs(KINDS[kind], folder / kind, with_model=False)
+        run("simulate", "cohort", "--preset", "mice", "-o", folder / "mice")
+        for kind, options in {
+            "patients": ["--patients", 10, "--size", "208x278"],
+            "few": ["--patients", 4, "--size", "33x47", "--wavelengths", "450:900:75"],
+        }.items():
+            run("simulate", "cohort", "--preset", "patients", *options, "-o", folder / kind)
+        checkouts = Path(other).resolve(), Path(__file__).parents[1]
+        (names, theirs), (_, ours) = (side(checkout, folder, held) for checkout in checkouts)
+        print(table(["Workload", "Other", "Here", "Ratio"], []))
+        for workload in filter(re.compile(pattern).search, names):
+            pairs = []
+            while len(pairs) < 2 or (len(pairs) < ROUNDS and sum(map(sum, pairs)) < PATIENCE_S):
+                pairs.append((theirs(workload), ours(workload)))
+            before, now = (1e3 * min(own) for own in zip(*pairs, strict=True))
+            print(
+                f"| {workload} | {before:.1f} ms | {now:.1f} ms | {now / before:.2f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

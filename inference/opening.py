@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from acquisition.cube import Cube
 from acquisition.disk import StrPath
 from acquisition.files.reading import open_cube, read_options
-from inference.calibration.sampling import sample_of
 from inference.calibration.scale import scale_of
+from inference.calibration.spot_check import spot_check
 from inference.specimen import Specimen
 
 
@@ -54,6 +54,6 @@ class Opening:
         """It borrows the specimen's references, unless it has its own or is calibrated."""
         shared = replace(self, is_shared=True)
         cube = shared.read(normal)
-        if cube.references or scale_of(sample_of(cube.data)) == "reflectance":
+        if cube.references or scale_of(spot_check(cube.data)) == "reflectance":
             return Specimen(cube, line_scan=self.line_scan)
         return shared.open(cube, *specimen._replace(cube=normal).located()[1:])

@@ -10,12 +10,12 @@ from acquisition.arrays.lazy import Array, take_bands
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.errors import BadReferenceError, InputError
 from acquisition.files.reading import read_cube
+from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.calibration.corrections import Correction
-from inference.calibration.frames import Frames
 from inference.calibration.references import References
 from inference.calibration.resampling import Resampling, resampling
-from inference.calibration.sampling import sample_of
 from inference.calibration.scale import CEILINGS, Scale, require_scale, scale_of
+from inference.calibration.spot_check import spot_check
 
 NO_CEILING = float(np.finfo(np.float32).max)
 
@@ -43,14 +43,14 @@ class Specimen:
     def corrected(self, *corrections: Correction) -> "Specimen":
         return replace(self, corrections=self.corrections + corrections) if corrections else self
 
-    def frames(self, wavelengths: Wavelengths, scale: Scale | None = None) -> Frames:
+    def frames(self, wavelengths: Wavelengths, scale: Scale | None = None) -> CalibratedFrames:
         """As a model sees them: on its wavelengths, and free of glare. Its scale must fit."""
         found = "reflectance" if self.has_references else self._scale_at(wavelengths)
         frames = self.awaited_frames(wavelengths, found)
         require_scale(found, scale or found, self.cube.name or "The cube")
         return self._checked(frames)
 
-    def awaited_frames(self, wavelengths: Wavelengths, scale: Scale) -> Frames:
+    def awaited_frames(self, wavelengths: Wavelengths, scale: Scale) -> CalibratedFrames:
         """`frames` before any has arrived. They are to be `checked` when all have."""
         onto = resampling(self.cube.wavelengths, wavelengths)
         frames = self._assemble(onto, scale, CEILINGS[scale])
@@ -68,7 +68,7 @@ class Specimen:
         info = CubeInfo(kind="reflectance", simulated=frames.simulated, **kept)
         return Cube(frames.reflectance(is_lazy), frames.cube.wavelengths, info, name=self.cube.name)
 
-    def _assemble(self, onto: Resampling, scale: Scale, ceiling: float) -> Frames:
+    def _assemble(self, onto: Resampling, scale: Scale, ceiling: float) -> CalibratedFrames:
         white, dark = self._references
         cube, references = self.cube.take(onto.used), None
         if white is not None and dark is not None:
@@ -77,18 +77,18 @@ class Specimen:
             )
         elif self.has_references or cube.info.kind == "raw":
             raise BadReferenceError("Raw counts need both references. Give `white` and `dark`.")
-        return Frames(cube, references, self.corrections, onto, scale, ceiling)
+        return CalibratedFrames(cube, references, self.corrections, onto, scale, ceiling)
 
-    def _checked(self, frames: Frames) -> Frames:
+    def _checked(self, frames: CalibratedFrames) -> CalibratedFrames:
         return frames.checked(self._sample) if frames.wants_sample else frames
 
     def _scale_at(self, wavelengths: Wavelengths) -> Scale:
         used = resampling(self.cube.wavelengths, wavelengths).used
-        return scale_of(sample_of(take_bands(self.cube.data, used)))
+        return scale_of(spot_check(take_bands(self.cube.data, used)))
 
     @cached_property
     def _sample(self) -> Cube:
-        return Cube(sample_of(self.cube.data), self.cube.wavelengths, name=self.cube.name)
+        return Cube(spot_check(self.cube.data), self.cube.wavelengths, name=self.cube.name)
 
     @cached_property
     def _references(self) -> tuple[Cube | None, Cube | Array | None]:

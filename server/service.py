@@ -11,7 +11,7 @@ import anyio
 
 from acquisition.disk import storage_errors
 from acquisition.rig.rig import Rig
-from inference.calibration.formula import load_samples_kernels
+from inference.calibration.kernel_types import load_samples_kernels
 from inference.models.model import Model
 from inference.stream import Stream
 from server.errors import too_busy

@@ -37,6 +37,10 @@ class Classes(tuple[str, ...]):
     def indices(self) -> range:
         return range(len(self))
 
+    def tumor_score(self, scores: Array) -> Array:
+        """Its plane among the scores of every class but the first."""
+        return np.asarray(scores[self.tumor - 1])
+
     def mask_of(self, class_map: Array) -> Array:
         """Every class but tumor is normal."""
         mask = (class_map == self.tumor).view(np.uint8)

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from hypersweep.cli import options
+from inference.training.catalog import DEFAULT_METHOD, PLAIN_METHOD
 
 USUAL_DATA = Path("hypersweep-data")
 Data = Annotated[
@@ -82,7 +83,7 @@ def demo(
     ),
     once: Annotated[bool, Option("--once", help="Write the files and exit; do not serve.")] = False,
     method: Annotated[
-        str | None, Option(help="[default: live, or logistic without PyTorch]")
+        str | None, Option(help=f"[default: {DEFAULT_METHOD}, or {PLAIN_METHOD} without PyTorch]")
     ] = None,
     subject: Annotated[str, Option(help="Each ID is another simulated patient.")] = "demo",
     size: options.Size = None,

@@ -2,7 +2,8 @@
 
 A correction is given the way to read a specimen's samples, and returns a better one. If it only
 changes their limits, as a gain does, the one pass stays fused and it costs nothing. It may also
-calibrate the samples, read others beside them, and hand on `Samples.of_reflectance`.
+calibrate the samples and hand on `Samples.of_reflectance`. It may read any rows, but only of the
+bands that it was asked for: a stream has no others.
 """
 
 from collections.abc import Callable

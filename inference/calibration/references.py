@@ -9,7 +9,7 @@ from acquisition.arrays.lazy import Array, CubeData, tiles
 from acquisition.cube import Cube, CubeInfo, Role, Wavelengths, find_bands
 from acquisition.errors import BadReferenceError, InputError, name_bands
 from inference.calibration.clipping import Clipping
-from inference.calibration.sampling import band_levels, sample_of
+from inference.calibration.spot_check import band_levels, spot_check
 
 LIT_ABOVE_NOISE = 5.0
 MOST_SATURATED_SHARE = 0.02
@@ -48,12 +48,12 @@ class References:
 
         if stated := capture.saturation or white.info.saturation:
             self.clipping = Clipping(stated)
-            self._white_sample = sample_of(white.data).astype(np.float32)
+            self._white_sample = spot_check(white.data).astype(np.float32)
         else:
-            every_band = sample_of(whole_white.data).astype(np.float32)
+            every_band = spot_check(whole_white.data).astype(np.float32)
             self.clipping = Clipping.inferred(every_band, white.data.dtype)
             self._white_sample = every_band[find_bands(whole_white.wavelengths, wavelengths)]
-        self._dark_sample = sample_of(dark.data).astype(np.float32)
+        self._dark_sample = spot_check(dark.data).astype(np.float32)
         self.white = self._with_shape("white", white, frame_shape, line_scan)
         self.dark = self._with_shape("dark", dark, frame_shape, line_scan)
 

@@ -18,7 +18,7 @@ from inference.features.superpixels import Superpixels
 from inference.measuring.one_pass import measure
 from inference.measuring.superpixels import guide_image
 from inference.models.model_file import ModelCard
-from inference.results.pictures import as_png
+from inference.results.png import as_png
 
 LINE_STYLES = ("-", "--", "-.", ":")
 

@@ -9,15 +9,18 @@ import jinja2
 import numpy as np
 
 from acquisition.disk import publishing
+from acquisition.tables import to_csv
 from inference.cohorts.cohort import Cohort
 from inference.evaluation import figures
 from inference.evaluation.metrics import METRICS
 from inference.evaluation.results import UNDEFINED, Evaluation, mean_and_sd
 from inference.evaluation.scoring import ADAPTED
-from inference.results.tables import to_csv
+from inference.features.components import Basis
+from inference.features.superpixels import Superpixels
+from inference.training.catalog import PLAIN_METHOD
 from inference.training.method import Method
 from inference.training.options import TrainingOptions
-from inference.training.steps import Survey, draft
+from inference.training.stages import Survey, fit_preprocessing
 from inference.training.workers import Workers
 
 TITLES = dict(
@@ -49,11 +52,10 @@ def write_report(
         )
         path.with_name("tables.tex").write_text(latex(evaluation), "utf-8")
     # These components are only drawn; every fold's model has a basis of its own.
-    card = draft(
-        cohort,
-        surveys,
-        Method("superpixel-svm", TrainingOptions(as_published=evaluation.as_published)),
-    )
+    basis = Basis.fit(np.concatenate([survey.spectra for survey in surveys]))
+    drawn = Superpixels(basis=basis, per_cube=evaluation.as_published)
+    card = fit_preprocessing(cohort, surveys, Method(PLAIN_METHOD, TrainingOptions()))
+    card = card.model_copy(update={"features": drawn})
     panels = workers.map(
         "Drawing specimens", figures.specimen_panels, [(case, card) for case in cohort.cases]
     )

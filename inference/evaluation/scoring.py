@@ -14,7 +14,7 @@ from inference.models.model import Model
 from inference.models.model_file import ModelCard
 from inference.training.method import Method
 from inference.training.recipe import Run, TrainingSet
-from inference.training.steps import finish
+from inference.training.stages import finish
 
 ADAPTED = "+patient"
 THUMBNAIL_WIDTH = 220

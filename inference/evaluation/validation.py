@@ -24,7 +24,7 @@ from inference.training.catalog import DEFAULT_METHOD
 from inference.training.method import Method, split_options
 from inference.training.options import TrainingOptions
 from inference.training.recipe import TrainingSet
-from inference.training.steps import draft, examples_per_case, extract, survey_all
+from inference.training.stages import examples_per_case, extract, fit_preprocessing, survey_all
 from inference.training.workers import Workers
 
 MOST_HELD_SPECIMENS = 2000
@@ -69,7 +69,7 @@ def evaluate(
         pairs = [(name, fold) for name in variants for fold in plan]
         cards = workers.map_apart(
             "Fitting preprocessing",
-            draft,
+            fit_preprocessing,
             [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],
         )
         trials = [

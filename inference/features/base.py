@@ -71,7 +71,7 @@ class Features(BaseModel, ABC):
 
     @abstractmethod
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
-        """float32 scores, (classes, rows, cols). It may add to `measured.reasons`."""
+        """A `Classifier`'s scores for each pixel, as float32. It may add to `measured.reasons`."""
 
     @abstractmethod
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:

@@ -10,7 +10,7 @@ from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array, contiguous
 from acquisition.arrays.threads import in_strips
-from inference.calibration.frames import Frames
+from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.features.base import (
     Classifier,
     Examples,
@@ -83,7 +83,7 @@ def glare_cut(intensity: Array, share: float) -> float:
     return float(special.gammainccinv(shape, share) * values.mean() / shape)
 
 
-def _filtered_sums(frames: Frames, kept: Array) -> tuple[Array, Array]:
+def _filtered_sums(frames: CalibratedFrames, kept: Array) -> tuple[Array, Array]:
     """Block sums of the median-filtered `kept` pixels, and each pixel's sum over the bands."""
     count, height, width = frames.cube.shape
     sums = np.empty((count, *block_shape(kept.shape)), np.float32)

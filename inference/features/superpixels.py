@@ -10,7 +10,7 @@ from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from inference.features.base import Classifier, Examples, Screening, drawn_examples, score_where
 from inference.features.components import ComponentFeatures
-from inference.measuring import MOST_SUPERPIXELS
+from inference.limits import MOST_SUPERPIXELS
 from inference.measuring.blocks import region_labels
 from inference.measuring.one_pass import Measured
 from inference.measuring.superpixels import Segments, slic

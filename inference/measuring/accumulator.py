@@ -10,14 +10,8 @@ from numba import types
 from acquisition.arrays.kernels import kernel, prefetch
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
-from inference.calibration.formula import (
-    BandLimits,
-    calibrate_sample,
-    limits_of,
-    readonly,
-    samples_kernel,
-    why_invalid,
-)
+from inference.calibration.formula import BandLimits, calibrate_sample, limits_of, why_invalid
+from inference.calibration.kernel_types import readonly, samples_kernel
 from inference.calibration.samples import Samples
 from inference.measuring.blocks import BLOCK, block_counts, block_shape
 from inference.reasons import Reason

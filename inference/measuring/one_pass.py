@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from acquisition.arrays.lazy import Array
-from inference.calibration.frames import Frames
+from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
 from inference.measuring.blocks import BLOCK
 
@@ -19,24 +19,24 @@ MOST_SUM_BYTES = 400 * 2**20
 class Measured:
     """`spectra` are block means, (bands, block rows, block cols). See also `Accumulator`."""
 
-    frames: Frames
+    frames: CalibratedFrames
     spectra: Array
     reasons: Array
     sums: Array
     scales: Array
 
     @classmethod
-    def of(cls, frames: Frames, summed: Accumulator) -> Self:
+    def of(cls, frames: CalibratedFrames, summed: Accumulator) -> Self:
         spectra = frames.resampling.apply(summed.blocks)
         return cls(frames, spectra, summed.reasons, summed.sums, summed.scales)
 
 
-def accumulator_for(frames: Frames, weights: Array) -> Accumulator:
+def accumulator_for(frames: CalibratedFrames, weights: Array) -> Accumulator:
     """`weights` is (sums, bands), on the wavelengths that the frames were asked for."""
     return Accumulator(frames.resampling.pull_back(weights), frames.shape, frames.ceiling)
 
 
-def measure(frames: Frames, weights: Array) -> Measured:
+def measure(frames: CalibratedFrames, weights: Array) -> Measured:
     accumulator = accumulator_for(frames, weights)
     # Counts in memory are used where they lie, so tiles would save nothing.
     is_ready = all(isinstance(s, np.ndarray) and s.dtype == np.uint16 for s in frames.sources)
@@ -46,12 +46,12 @@ def measure(frames: Frames, weights: Array) -> Measured:
     return Measured.of(frames, accumulator)
 
 
-def block_spectra(frames: Frames) -> Array:
+def block_spectra(frames: CalibratedFrames) -> Array:
     """(bands, block rows, block cols), NaN where a block has an invalid sample."""
     return measure(frames, np.empty((0, frames.resampling.bands))).spectra
 
 
-def measure_each(frames: Frames, weights: Sequence[Array]) -> Iterator[Measured]:
+def measure_each(frames: CalibratedFrames, weights: Sequence[Array]) -> Iterator[Measured]:
     """`measure` for several sets of weights, in as few passes as memory allows."""
     bytes_per_set = 4 * max(map(len, weights)) * frames.shape[0] * frames.shape[1]
     per_pass = max(1, MOST_SUM_BYTES // bytes_per_set)

@@ -6,9 +6,9 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array, LazyArray, Shape
 from acquisition.cube import Cube
-from inference.calibration.frames import Frames
+from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.calibration.samples import COUNT_TYPES
-from inference.calibration.sampling import sample_of
+from inference.calibration.spot_check import spot_check
 from inference.measuring.one_pass import Measured, accumulator_for
 from inference.reasons import Reason
 
@@ -34,14 +34,21 @@ class Arrivals:
         with np.errstate(over="ignore"):
             self._held[band] = pixels
 
+    def release(self) -> None:
+        """The caller's buffer is theirs again."""
+        if not self._keeps:
+            self._held = np.empty((0, *self._shape[1:]))
+
     def _read(self, bands: slice, rows: slice) -> Array:
-        return self._held[bands.start - self._first_band : bands.stop - self._first_band, rows]
+        start, stop = bands.start - self._first_band, bands.stop - self._first_band
+        assert 0 <= start < stop <= len(self._held), "a stream keeps no other frame"
+        return self._held[start:stop, rows]
 
 
 class RunningPass:
     """It ends with what `measure` gives for the whole cube, whatever the order of the frames."""
 
-    def __init__(self, frames: Frames, arrivals: Arrivals, weights: Array) -> None:
+    def __init__(self, frames: CalibratedFrames, arrivals: Arrivals, weights: Array) -> None:
         self.frames, self._arrivals = frames, arrivals
         self._accumulator = accumulator_for(frames, weights)
         self._accumulator.blocks[:] = 0
@@ -53,6 +60,7 @@ class RunningPass:
         self._arrivals.put(band, pixels)
         bands, rows = slice(band, band + 1), slice(0, len(pixels))
         self._accumulator.add(self.frames.samples(bands, rows), bands, rows)
+        self._arrivals.release()
         references = self.frames.references
         if references and not references.clipping.is_stated:
             highest = np.fmax(pixels, references.white[band])
@@ -61,7 +69,7 @@ class RunningPass:
     def sample(self, nm: float, pixels: Array) -> None:
         """Bands that are not summed count too, as they do for a whole cube."""
         if self.frames.wants_sample:
-            self._samples[nm] = sample_of(pixels[None])[0]
+            self._samples[nm] = spot_check(pixels[None])[0]
 
     def so_far(self, known: Array) -> Measured:
         """A copy with the spectra's `known` bands, and each pixel's plain sum."""

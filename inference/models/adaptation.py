@@ -4,7 +4,7 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
-from inference.calibration.frames import Frames
+from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.blocks import block_counts
 from inference.measuring.one_pass import block_spectra
 from inference.measuring.spectra import log_spectra
@@ -13,7 +13,7 @@ from inference.models.screening import TissueModel
 LEAST_NORMAL_BLOCKS = 4
 
 
-def patient_gain(tissue: TissueModel, normal: Frames, region: Array | None) -> Array:
+def patient_gain(tissue: TissueModel, normal: CalibratedFrames, region: Array | None) -> Array:
     spectra = block_spectra(normal)
     chosen = tissue.screen(spectra).familiar
     if region is not None:

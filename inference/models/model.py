@@ -17,7 +17,7 @@ from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.disk import naming, publishing
 from acquisition.errors import InputError
 from inference.calibration.corrections import BandGain, Correction
-from inference.calibration.formula import load_samples_kernels
+from inference.calibration.kernel_types import load_samples_kernels
 from inference.calibration.resampling import resampling
 from inference.measuring.blocks import expand_blocks
 from inference.measuring.one_pass import Measured, measure
@@ -47,7 +47,9 @@ class Model:
         self.corrections: tuple[Correction, ...] = ()
         if card.patient_gain:
             self.corrections = (BandGain(self.wavelengths, np.array(card.patient_gain)),)
-        self._classify = partial(Runtime(content, card.features).class_scores, classes=self.classes)
+        self._classify = partial(
+            Runtime(content, card.features).later_classes, classes=self.classes
+        )
 
     @property
     def method(self) -> str:
@@ -193,7 +195,7 @@ class Model:
             self.classes,
             scores,
             measured.reasons,
-            self.card.decision.mask(scores[self.classes.tumor - 1], measured.reasons),
+            self.card.decision.mask(self.classes.tumor_score(scores), measured.reasons),
             self.threshold,
             self.simulated or measured.frames.simulated,
             self.identity,

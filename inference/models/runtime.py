@@ -34,7 +34,7 @@ class Runtime:
         strips = in_strips(run, len(x), 1000, self._batch)
         return np.concatenate([batch for strip in strips for batch in strip])
 
-    def class_scores(self, x: Array, classes: Classes) -> Array:
+    def later_classes(self, x: Array, classes: Classes) -> Array:
         """As a `Classifier` gives them. A graph of two classes scores only the second, and any
         other has the classes on its last axis.
         """

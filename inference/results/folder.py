@@ -11,8 +11,7 @@ from acquisition.annotations.masks import require_replaceable
 from acquisition.arrays.threads import in_parallel
 from acquisition.disk import publishing
 from acquisition.errors import InputError
-from inference.results import pictures
-from inference.results.layers import LAYER_FILES, MASK_FILE, OUTLINES_FILE, Layers
+from inference.results.layers import LAYER_FILES, LAYERS, MASK_FILE, OUTLINES_FILE, Layers
 from inference.results.result import Result
 from inference.results.summary import Summary
 from inference.specimen import Specimen
@@ -25,8 +24,9 @@ FILES = (*STORED, SUMMARY)
 def write_result(result: Result, specimen: Specimen, folder: Path, **details: Any) -> None:
     """Write `FILES`. The summary goes first and comes last, so it vouches for the others."""
     _require_replaceable(folder)
-    color = pictures.color(specimen)
-    layers = result.layers_with(color=lambda: color)
+    layers = result.layers_with(specimen)
+    # Made before anything is replaced, and once, though several files draw on them.
+    layers.make(layer for layer, _ in STORED.values() if not LAYERS[layer].derive)
     (folder / SUMMARY).unlink(missing_ok=True)
     with publishing(folder / MASK) as draft:
 
@@ -54,6 +54,8 @@ def stored_layers(folder: Path, summary: Summary) -> Layers:
 def file_content(folder: Path, summary: Summary, name: str) -> bytes:
     """Of one of `LAYER_FILES`."""
     if name in STORED:
+        if not (folder / name).exists():
+            raise InputError(f"This result has no {name}. Classify its capture again.")
         return (folder / name).read_bytes()
     (layer, kind), layers = LAYER_FILES[name], stored_layers(folder, summary)
     kind.write(layers[layer], layers, content := io.BytesIO())

@@ -4,10 +4,11 @@ A new output is one entry in `LAYERS`.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,8 @@ from acquisition.annotations.masks import write_mask
 from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
 from inference.results import pictures
+from inference.results.png import as_png
+from inference.specimen import Specimen
 
 
 class Layers(Mapping[str, Array]):
@@ -39,6 +42,9 @@ class Layers(Mapping[str, Array]):
             elif derive := LAYERS[name].derive:
                 self._made[name] = derive(*(self[other] for other in LAYERS[name].made_from))
         return self._made[name]
+
+    def make(self, names: Iterable[str]) -> None:
+        self._made |= {name: self[name] for name in names}
 
     def __contains__(self, name: object) -> bool:
         return name in list(self)
@@ -66,9 +72,13 @@ class LayerFile:
 
 @dataclass(frozen=True)
 class Layer:
+    """It is read off the result, made from the specimen, or derived from other layers."""
+
     unit: str
     origin: str
     files: tuple[LayerFile, ...] = ()
+    of_result: Callable[[Any], Array] | None = None
+    of_specimen: Callable[[Specimen], Array] | None = None
     made_from: tuple[str, ...] = ()
     derive: Callable[..., Array] | None = None
 
@@ -84,7 +94,7 @@ def _write_outlines(mask: Array, layers: Layers, file: IO[bytes]) -> None:
 
 
 def _write_picture(picture: Array, layers: Layers, file: IO[bytes]) -> None:
-    file.write(pictures.as_png(picture, layers.simulated, layers.provisional))
+    file.write(as_png(picture, layers.simulated, layers.provisional))
 
 
 def _write_score_picture(score: Array, layers: Layers, file: IO[bytes]) -> None:
@@ -117,6 +127,7 @@ LAYERS = {
         "0 normal, 1 tumor, 2 not assessed",
         "the score at the model's threshold",
         (MASK_FILE, OUTLINES_FILE),
+        of_result=attrgetter("mask"),
     ),
     "score": Layer(
         "0 to 1 for tumor; NaN where not assessed",
@@ -125,14 +136,26 @@ LAYERS = {
             LayerFile("score.tif", "Score", "image/tiff", _write_score, _read_score),
             LayerFile("score.png", "Score picture", PNG, _write_score_picture, is_stored=False),
         ),
+        of_result=attrgetter("score"),
     ),
-    "class_scores": Layer("0 to 1 for each of the model's classes", "the model"),
-    "class_map": Layer("an index into the model's classes; 255 where not assessed", "the scores"),
-    "reasons": Layer("a Reason for not being assessed, or 0", "calibration and screening"),
+    "class_scores": Layer(
+        "0 to 1 for each of the model's classes", "the model", of_result=attrgetter("class_scores")
+    ),
+    "class_map": Layer(
+        "an index into the model's classes; 255 where not assessed",
+        "the scores",
+        of_result=attrgetter("class_map"),
+    ),
+    "reasons": Layer(
+        "a Reason for not being assessed, or 0",
+        "calibration and screening",
+        of_result=attrgetter("reasons"),
+    ),
     "color": Layer(
         "8-bit RGB",
         "the specimen's reflectance",
         (LayerFile("color.png", "Color", PNG, _write_picture, _read_picture),),
+        of_specimen=pictures.color,
     ),
     "overlay": Layer(
         "8-bit RGB",

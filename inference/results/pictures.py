@@ -1,18 +1,14 @@
 """Pictures for people: the specimen in color, the mask over it, and the score."""
 
-import zlib
-
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from acquisition.annotations.classes import NOT_ASSESSED, TUMOR
-from acquisition.annotations.masks import PALETTE, WARNING_KEY, warning_of
+from acquisition.annotations.masks import PALETTE
 from acquisition.arrays.lazy import Array
 from inference.specimen import Specimen
 
 RED_GREEN_BLUE_NM = np.array([620, 545, 470])
-SMALLEST_STAMPED_SIDE = 160
-PNG_HEADER_BYTES = 33
 
 
 def band_images(specimen: Specimen, bands: Array) -> Array:
@@ -44,7 +40,7 @@ def gray(values: Array) -> Array:
     return np.asarray(curve[steps.astype(np.uint16)])
 
 
-def mask_layer(mask: Array) -> Image.Image:
+def mask_tint(mask: Array) -> Image.Image:
     """Transparent over normal, orange and outlined over tumor, hatched where not assessed."""
     rows, cols = mask.shape
     width = max(1, cols // 500)
@@ -62,7 +58,7 @@ def mask_layer(mask: Array) -> Image.Image:
 
 def overlay(picture: Array, mask: Array) -> Array:
     base = Image.fromarray(picture).convert("RGBA")
-    return np.asarray(Image.alpha_composite(base, mask_layer(mask).convert("RGBA")).convert("RGB"))
+    return np.asarray(Image.alpha_composite(base, mask_tint(mask).convert("RGBA")).convert("RGB"))
 
 
 def score_picture(score: Array, threshold: float) -> Array:
@@ -72,27 +68,3 @@ def score_picture(score: Array, threshold: float) -> Array:
     ramp = np.stack([np.interp(steps, (0, threshold, 1), part) for part in anchors.T], axis=1)
     colors = np.vstack([ramp, PALETTE[NOT_ASSESSED]]).astype(np.uint8)
     return np.asarray(colors.take(np.fmin(score * 254, 255).astype(np.uint8), axis=0))
-
-
-def as_png(picture: Array, simulated: bool, provisional: bool = False) -> bytes:
-    """A PNG of the same size. Warnings go into its text, and onto it where they fit."""
-    from imagecodecs import PNG, png_encode
-
-    image = Image.fromarray(picture)
-    warning = warning_of(simulated, provisional)
-    if warning and image.width >= SMALLEST_STAMPED_SIDE:
-        draw, size = ImageDraw.Draw(image := image.copy()), max(10, image.width // 55)
-        font = ImageFont.load_default(size)
-        _, _, right, bottom = draw.textbbox((size // 2, size // 3), warning, font)
-        draw.rectangle((0, 0, right + size // 2, bottom + size // 2), "black")
-        draw.text((size // 2, size // 3), warning, "white", font)
-    # Quicker and smaller than Pillow's on noisy pictures, but it writes no text.
-    png = png_encode(np.asarray(image), level=1, filter=PNG.FILTER.SUB, strategy=PNG.STRATEGY.RLE)
-    text = _text_chunk(WARNING_KEY, warning) if warning else b""
-    return bytes(png[:PNG_HEADER_BYTES]) + text + bytes(png[PNG_HEADER_BYTES:])
-
-
-def _text_chunk(key: str, text: str) -> bytes:
-    body = f"{key}\0{text}".encode("latin-1")
-    chunk = b"tEXt" + body
-    return len(body).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)

@@ -15,6 +15,7 @@ from inference.measuring.regions import find_regions
 from inference.reasons import EXPLANATIONS, Reason
 from inference.results.layers import LAYERS, Layers
 from inference.results.summary import Summary, TumorRegion
+from inference.specimen import Specimen
 
 SUMMARY_VERSION = 2
 MOST_LISTED_REGIONS = 1000
@@ -44,7 +45,7 @@ class Result:
 
     @property
     def score(self) -> Array:
-        return np.asarray(self.scores[self.classes.tumor - 1])
+        return self.classes.tumor_score(self.scores)
 
     @property
     def class_scores(self) -> Array:
@@ -66,12 +67,17 @@ class Result:
     @property
     def layers(self) -> Layers:
         """Its images by name."""
-        return self.layers_with()
+        return self.layers_with(None)
 
-    def layers_with(self, **others: Callable[[], Array]) -> Layers:
-        """And those that need the specimen, which a result does not keep."""
-        own = {name: partial(getattr, self, name) for name in LAYERS if name in dir(self)}
-        return Layers(own | others, self.threshold, self.simulated, self.provisional)
+    def layers_with(self, specimen: Specimen | None) -> Layers:
+        """With those that are made from the specimen, which a result does not keep."""
+        sources: dict[str, Callable[[], Array]] = {}
+        for name, layer in LAYERS.items():
+            if layer.of_result:
+                sources[name] = partial(layer.of_result, self)
+            elif layer.of_specimen and specimen:
+                sources[name] = partial(layer.of_specimen, specimen)
+        return Layers(sources, self.threshold, self.simulated, self.provisional)
 
     def not_assessed(self) -> dict[str, float]:
         """The share of the field left out, for each reason that applies."""

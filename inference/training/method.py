@@ -24,7 +24,7 @@ class Method:
     @classmethod
     def chosen(cls, name: str, options: Mapping[str, Any]) -> Self:
         if name not in METHODS:
-            raise InputError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}.")
+            raise InputError(f"There is no `method` '{name}'. Choose from {', '.join(METHODS)}.")
         try:
             method = cls(name, _OPTIONS.validate_python(options))
         except ValidationError as error:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from annotated_types import Interval
 
-from inference.measuring import MOST_SUPERPIXELS
+from inference.limits import MOST_SUPERPIXELS
 
 
 def _option(default: Any, description: str) -> Any:

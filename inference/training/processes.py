@@ -53,11 +53,7 @@ def run_apart(
     if _caller or multiprocessing.current_process().daemon:
         with _one_at_a_time:
             return work(*arguments, progress=progress, **keywords)
-    try:
-        worker = _idle.pop()
-    except IndexError:
-        worker = _Worker()
-    future = worker.executor.submit(_run, work, arguments, keywords, Path.cwd())
+    worker, future = _submitted(work, arguments, keywords, Path.cwd())
     try:
         worker.follow(future, progress, cancel or threading.Event())
     except BaseException:
@@ -72,6 +68,16 @@ def run_apart(
     _idle.append(worker)
     result: R = future.result()
     return result
+
+
+def _submitted(*call: Any) -> tuple["_Worker", Any]:
+    with suppress(IndexError):
+        worker = _idle.pop()
+        with suppress(loky.BrokenProcessPool):
+            return worker, worker.executor.submit(_run, *call)
+        worker.kill()  # It died while it was idle.
+    worker = _Worker()
+    return worker, worker.executor.submit(_run, *call)
 
 
 class _Worker:

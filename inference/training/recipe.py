@@ -23,11 +23,11 @@ class TrainingSet:
     """Each specimen's patient and examples, whose labels index `classes`."""
 
     classes: Classes
-    specimens: Sequence[tuple[str, Examples]]
+    entries: Sequence[tuple[str, Examples]]
 
     @property
     def examples(self) -> list[Examples]:
-        return [examples for _, examples in self.specimens]
+        return [examples for _, examples in self.entries]
 
     @property
     def labels(self) -> Array:

@@ -13,7 +13,13 @@ from inference.models.model import Model
 from inference.training.catalog import DEFAULT_METHOD
 from inference.training.method import Method, split_options
 from inference.training.recipe import Run, TrainingSet
-from inference.training.steps import draft, examples_per_case, extract, finish, survey_all
+from inference.training.stages import (
+    examples_per_case,
+    extract,
+    finish,
+    fit_preprocessing,
+    survey_all,
+)
 from inference.training.workers import Workers
 
 
@@ -35,7 +41,7 @@ def train(
     opened = open_cohort(cohort, **reading)
     cases = opened.cases
     with Workers(scheduler, progress) as workers:
-        card = draft(opened, survey_all(opened, workers), chosen)
+        card = fit_preprocessing(opened, survey_all(opened, workers), chosen)
         wanted = [(card, examples_per_case(chosen, len(cases)))]
         extracted = workers.map("Extracting features", extract, [(c, wanted) for c in cases])
     specimens = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]

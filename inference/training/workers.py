@@ -22,7 +22,7 @@ WAKE_S = 0.25
 
 
 class Workers(ExitStack):
-    """Leaving it stops what is still running, and waits for no fit."""
+    """Leaving it waits for nothing: fits are killed, and a pass over a cube ends by itself."""
 
     def __init__(self, scheduler: str | None, progress: Progress) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from acquisition.arrays.lazy import Array
-from inference.results import pictures
+from inference.results.png import as_png
 
 
 def produces(*media_types: str) -> dict[int | str, dict[str, Any]]:
@@ -20,9 +20,7 @@ def marks(simulated: bool, provisional: bool = False) -> dict[str, str]:
 
 
 def picture_response(picture: Array, simulated: bool) -> Response:
-    return Response(
-        pictures.as_png(picture, simulated), headers=marks(simulated), media_type="image/png"
-    )
+    return Response(as_png(picture, simulated), headers=marks(simulated), media_type="image/png")
 
 
 DOWNLOAD = produces("application/octet-stream")

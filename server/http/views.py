@@ -11,6 +11,7 @@ from PIL import Image
 from acquisition.annotations.masks import png_text, write_mask
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
+from acquisition.rig.focus import focus_score
 from inference.results import pictures
 from server.jobs.sweeps import SweepSoFar
 from server.schemas.jobs import Provisional
@@ -41,22 +42,6 @@ def describe_frame(
     )
 
 
-def focus_score(pixels: Array, saturation: int) -> float:
-    """Contrast over two pixels, in percent of the mean, with the sensor's noise taken out.
-
-    Neighboring steps along an edge correlate, and steps of noise do not.
-    """
-    rows = pixels[:: max(1, len(pixels) // 256)].astype(np.float32)
-    rows[rows >= saturation] = np.nan
-    # Capped, so that the rim of a glare spot does not outweigh the field.
-    cap = 0.3 * float(pixels[::4, ::4].mean())
-    steps = np.clip(rows[:, 1:] - rows[:, :-1], -cap, cap)
-    products = steps[:, 2:] * steps[:, :-2]
-    if not np.isfinite(products).any():
-        return 0.0
-    return float(100 * max(float(np.nanmean(products)), 0) ** 0.5 / max(float(np.nanmean(rows)), 1))
-
-
 class ProvisionalViews:
     """Made only when someone is watching, and once for all who are."""
 
@@ -78,7 +63,7 @@ class ProvisionalViews:
                     labels = stream.peek().mask
                     write_mask(labels, content := io.BytesIO(), simulated, provisional=True)
                     mask = _as_text(content.getvalue())
-                    layer = _as_text(_png(pictures.mask_layer(_thinned(labels)), simulated, True))
+                    layer = _as_text(_png(pictures.mask_tint(_thinned(labels)), simulated, True))
             frame = _as_text(_png(Image.fromarray(pictures.gray(_thinned(pixels))), simulated))
             view = Provisional(
                 simulated=simulated, bands=bands, nm=nm, frame=frame, mask=mask, layer=layer

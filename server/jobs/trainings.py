@@ -10,7 +10,7 @@ from typing import Any
 from acquisition.errors import InputError
 from acquisition.progress import Progress
 from inference.models.model import Model
-from inference.training.catalog import METHODS
+from inference.training.method import Method
 from inference.training.processes import run_apart
 from server.errors import too_busy
 from server.jobs.job import Job, new_job_id
@@ -30,8 +30,7 @@ class Trainings:
 
     def start(self, request: NewTraining) -> Job[Training]:
         """Refuses at once what can be known to fail; the rest is the job's to report."""
-        if request.method not in METHODS:
-            raise InputError(f"There is no such `method`. Choose from {', '.join(METHODS)}.")
+        Method.chosen(request.method, asdict(request.options))
         self._labelling.require_labels()
         with self._starting:
             if len(self.lane.unfinished()) > self._most_queued:

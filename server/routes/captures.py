@@ -11,8 +11,8 @@ from acquisition.errors import InputError
 from acquisition.files.numpy_files import npz_members
 from acquisition.files.writing import write_cube
 from acquisition.sweeps.request import MOST_ID_CHARACTERS
+from acquisition.tables import to_csv
 from inference.results import pictures
-from inference.results.tables import to_csv
 from inference.specimen import Specimen, calibrate
 from server.http.downloads import zip_response
 from server.http.forms import CUBE_FIELDS, OPENING_FIELDS, form_schema

@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Response
 
 from acquisition.files.reading import source_files
-from inference.results.tables import to_csv
+from acquisition.tables import to_csv
 from server.errors import ConflictError
 from server.http.downloads import pieces_of, zip_response
 from server.http.responses import DOWNLOAD

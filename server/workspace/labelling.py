@@ -11,8 +11,8 @@ from acquisition.cube import SIMULATED_NOTICE, Cube
 from acquisition.disk import naming, publishing
 from acquisition.errors import InputError
 from acquisition.store.captures import Store
+from acquisition.tables import to_csv
 from inference.cohorts.cohort_csv import read_rows
-from inference.results.tables import to_csv
 from server.errors import ConflictError
 from server.schemas.captures import Labels, Outline
 

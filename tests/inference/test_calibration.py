@@ -50,6 +50,16 @@ def test_a_sensor_that_clips_below_full_scale(unseen):
     assert np.isnan(hs.calibrate(raw, white, dark).data[:, 40:60, 40:70]).all()
 
 
+def test_dim_tissue_does_not_make_a_bright_part_of_the_white_look_clipped(random):
+    vignetting = np.linspace(0.5, 1, 60) ** 3 * np.ones((7, 40, 1))
+    dark, white, raw = (
+        hs.Cube(random.poisson(100 + level * vignetting).astype("u2"), WAVELENGTHS[:7])
+        for level in (0, 1100, 400)
+    )
+    assert np.quantile(white.data, 0.75) < 1023 < white.data.max()
+    assert not np.isnan(hs.calibrate(raw, white, dark).data).any()
+
+
 def test_line_scan_references_and_a_single_dark_frame(unseen):
     raw, white, dark = map(plain, unseen[:3])
     lines = plain(white, white.data[:, 40:60])

@@ -205,7 +205,7 @@ def test_an_interrupted_network_resumes_to_the_same_model(
     cases, unseen, tmp_path, monkeypatch, method, options
 ):
     monkeypatch.setattr("inference.training.networks.fitting.CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr("inference.training.steps.run_apart", in_this_process)
+    monkeypatch.setattr("inference.training.stages.run_apart", in_this_process)
     steps = []
 
     def train(stop_at=None):

@@ -59,6 +59,15 @@ def test_errors_cancels_and_deaths_reach_the_caller():
         run_apart(lambda progress: os._exit(9))
 
 
+def test_a_worker_that_died_while_idle_is_replaced():
+    first = psutil.Process(run_apart(lambda progress: os.getpid()))
+    first.kill()
+    while first.is_running():
+        time.sleep(0.05)
+    time.sleep(0.2)
+    assert run_apart(lambda progress: os.getpid()) != first.pid
+
+
 @posix
 @pytest.mark.parametrize(
     ("command", "sent"),

@@ -27,7 +27,7 @@ class Augmenter:
         self._classes = classes = training.classes
         self._specimens = [
             (patient, examples.x[0].transpose(1, 2, 0).copy(), examples.y[0])
-            for patient, examples in training.specimens
+            for patient, examples in training.entries
             if (examples.y != NO_CLASS).any()
         ]
         self._by_patient: dict[str, list[int]] = {}

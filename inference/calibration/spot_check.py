@@ -7,7 +7,7 @@ from acquisition.arrays.lazy import Array, CubeData, sample_grid
 SAMPLE_GRID = (24, 32)
 
 
-def sample_of(data: CubeData) -> Array:
+def spot_check(data: CubeData) -> Array:
     return sample_grid(data, *SAMPLE_GRID)
 
 

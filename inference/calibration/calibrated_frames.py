@@ -19,7 +19,7 @@ from inference.calibration.scale import Scale
 
 
 @dataclass(frozen=True, eq=False)
-class Frames:
+class CalibratedFrames:
     """`cube` holds only the bands in use, and `resampling` carries them onto those asked for.
 
     With no `references` the cube is calibrated already. Values past `ceiling` are glare.

@@ -1,4 +1,4 @@
-"""The four steps that `train` and `evaluate` share: survey, draft, extract and finish."""
+"""The four stages that `train` and `evaluate` share: survey, preprocess, extract and finish."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,7 +57,7 @@ def survey(case: Case, wavelengths: Array, scale: Scale) -> Survey:
     return Survey(case.patient, spectra.reshape(len(spectra), -1).T[chosen], labels.ravel()[chosen])
 
 
-def draft(cohort: Cohort, surveys: Sequence[Survey], method: Method) -> ModelCard:
+def fit_preprocessing(cohort: Cohort, surveys: Sequence[Survey], method: Method) -> ModelCard:
     """Everything that is fitted before the classifier, from these surveys alone."""
     require_every_class(cohort.classes, np.concatenate([s.labels for s in surveys]), "5 x 5 blocks")
     by_patient: dict[str, list[Survey]] = {}
@@ -94,9 +94,9 @@ def draft(cohort: Cohort, surveys: Sequence[Survey], method: Method) -> ModelCar
 
 
 def extract(case: Case, wanted: Sequence[tuple[ModelCard, int]]) -> list[Examples]:
-    """A specimen's examples for each draft, at most so many.
+    """A specimen's examples for each card, at most so many.
 
-    Drafts on the same wavelengths share passes over the cube, and features that depend on
+    Cards on the same wavelengths share passes over the cube, and features that depend on
     nothing fitted are computed once.
     """
     found: dict[int, Examples] = {}
@@ -163,14 +163,14 @@ def require_every_class(classes: Classes, labels: Array, what: str) -> None:
 
 def _threshold_for(sensitivity: float, recipe: Recipe, training: TrainingSet, run: Run) -> float:
     """Scores on the patients that a model was fitted to are too confident to set it on."""
-    tumor, specimens = training.classes.tumor, training.specimens
+    tumor, specimens = training.classes.tumor, training.entries
     with_tumor = {patient for patient, examples in specimens if (examples.y == tumor).any()}
     if len(with_tumor) < 3:
         raise InputError("`sensitivity` needs at least 3 training patients with tumor.")
     folds = patient_folds(with_tumor, 3)
     scores = []
     for fold in range(3):
-        rest = replace(training, specimens=[s for s in specimens if folds.get(s[0]) != fold])
+        rest = replace(training, entries=[s for s in specimens if folds.get(s[0]) != fold])
         require_every_class(rest.classes, rest.labels, "examples")
         predict = recipe.fit(rest, run).predict
         for patient, examples in specimens:
