@@ -4,7 +4,8 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import chdir
+from contextlib import ExitStack, chdir
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -76,9 +77,14 @@ def test_a_worker_that_died_while_idle_is_replaced():
 def test_a_signal_stops_training_and_leaves_no_worker(cohort, tmp_path, command, sent):
     output = tmp_path / ("model.onnx" if command == "train" else "report")
     arguments = [*COMMAND, command, cohort, "--steps", "9000000", "-o", output]
-    with subprocess.Popen(
-        arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
+    # A test run in the background ignores Ctrl-C, and would pass that on.
+    at_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options = {"text": True, "start_new_session": True, "preexec_fn": at_a_terminal}
+    with (
+        subprocess.Popen(arguments, stderr=subprocess.PIPE, **options) as process,
+        ExitStack() as held,
+    ):
+        held.callback(process.kill)
         workers = []
         while not any("libtorch" in Path(f"/proc/{w.pid}/maps").read_text() for w in workers):
             time.sleep(0.1)
