@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from acquisition.arrays.lazy import CubeData, LazyArray, Shape, crop, take_bands
 from acquisition.errors import InputError, explain, name_bands
+from acquisition.verdict import Finding
 
 Role = Literal["white", "dark", "raw"]
 Wavelengths = NDArray[np.float64]
@@ -35,6 +36,13 @@ class Region(NamedTuple):
     def window(self) -> tuple[slice, slice]:
         return slice(self.top, self.top + self.rows), slice(self.left, self.left + self.cols)
 
+    def moved(self, down: int, right: int) -> "Region":
+        return self._replace(top=self.top + down, left=self.left + right)
+
+    def within(self, outer: "Region | None") -> "Region":
+        """In the pixels of a frame that shows `outer`, or else the whole sensor."""
+        return self.moved(-outer.top, -outer.left) if outer else self
+
     def contains(self, other: "Region") -> bool:
         return all(
             outer.start <= inner.start < inner.stop <= outer.stop
@@ -43,7 +51,11 @@ class Region(NamedTuple):
 
 
 class CubeInfo(BaseModel):
-    """What travels with a cube through every file format. None means unknown."""
+    """What travels with a cube through every file format. None means unknown.
+
+    `witness` is where the gray patch lies, in pixels of the sensor as `region` is. `verdict` is
+    what was found when the cube was captured and calibrated.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -57,6 +69,8 @@ class CubeInfo(BaseModel):
     settings: dict[str, str] = {}
     subject: str | None = None
     specimen: str | None = None
+    witness: Region | None = None
+    verdict: tuple[Finding, ...] = Field((), exclude_if=lambda verdict: not verdict)
 
     def per_band(self) -> dict[str, tuple[float, ...]]:
         fields = {"exposure_ms": self.exposure_ms, "tile_reflectance": self.tile_reflectance}
@@ -131,9 +145,8 @@ class Cube:
         own = self.info.region
         if own is None or region is None or own == region or not own.contains(region):
             return self
-        inside = Region(region.top - own.top, region.left - own.left, region.rows, region.cols)
         info = self.info.model_copy(update={"region": region})
-        return self._derive(crop(self.data, *inside.window), self.wavelengths, info)
+        return self._derive(crop(self.data, *region.within(own).window), self.wavelengths, info)
 
     def load(self) -> "Cube":
         """The same cube with its data in memory."""

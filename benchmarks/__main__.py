@@ -24,7 +24,7 @@ BENCHMARKS = {
     "accuracy": "accuracy",
 }
 # These fill other pages, and run only when named.
-OTHERS = {"faults": "faults", "mouse_study": "studies", "patient_study": "studies"}
+OTHERS = {"faults": "faults", "lamp": "lamp", "mouse_study": "studies", "patient_study": "studies"}
 
 
 def main(names):

@@ -60,7 +60,7 @@ class Client:
         normal_mask: StrPath | None = None,
         **fields: Any,
     ) -> "RemoteResult":
-        """`fields` takes `model_id`, `wavelengths`, `axes`, `variable` and `line_scan`."""
+        """`fields` takes `model_id`, `wavelengths`, `axes`, `variable`, `line_scan`, `witness`."""
         cubes = {"cube": cube, "white": white, "dark": dark, "normal": normal}
         return self._http.upload(RemoteResult, "classify", cubes, fields, normal_mask=normal_mask)
 

@@ -12,6 +12,7 @@ from acquisition.annotations.ground_truth import read_region
 from acquisition.arrays.threads import in_parallel
 from acquisition.errors import HypersweepError, InputError, StorageError
 from acquisition.files.reading import source_files
+from acquisition.witness import parse_witness
 from inference.models.model import Model
 from inference.opening import Opening, Paths
 from inference.results.folder import FILES, earlier_summary, write_result
@@ -81,6 +82,8 @@ def _classify(model: Model, paths: Paths, opening: Opening, folder: Path) -> Res
             **{name: getattr(opening, name) for name in ("axes", "variable", "line_scan")},
         },
     }
+    if witness := parse_witness(opening.witness):
+        details["reading"]["witness"] = list(witness)
     earlier, wanted = earlier_summary(folder), details | {"model": model.identity}
     is_whole = all((folder / name).exists() for name in FILES)
     if is_whole and all(earlier.get(key) == value for key, value in wanted.items()):

@@ -13,8 +13,9 @@ class Reason(IntEnum):
     UNLIT = 4
     SATURATED = 5
     MOTION = 6
+    WITNESS = 7
     # Given last, and only to pixels that have a score, which they keep.
-    UNCERTAIN = 7
+    UNCERTAIN = 8
 
 
 EXPLANATIONS = {
@@ -24,5 +25,6 @@ EXPLANATIONS = {
     Reason.UNLIT: "unlit in the white reference",
     Reason.SATURATED: "saturated",
     Reason.MOTION: "moved out of the field, or could not be followed",
+    Reason.WITNESS: "under the witness",
     Reason.UNCERTAIN: "uncertain",
 }

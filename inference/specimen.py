@@ -10,8 +10,10 @@ from acquisition.arrays.lazy import Array, take_bands
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.errors import BadReferenceError, InputError
 from acquisition.files.reading import read_cube
+from acquisition.witness import Place, parse_witness
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.calibration.corrections import Correction
+from inference.calibration.lamp import lamp_gain
 from inference.calibration.references import References
 from inference.calibration.resampling import Resampling, resampling
 from inference.calibration.scale import CEILINGS, Scale, require_scale, scale_of
@@ -23,7 +25,8 @@ NO_CEILING = float(np.finfo(np.float32).max)
 @dataclass(frozen=True, eq=False)
 class Specimen:
     """A stored capture finds its own references. `dark` may be a single frame. `line_scan`
-    averages each reference over its lines, for push-broom cameras.
+    averages each reference over its lines, for push-broom cameras. `witness` is where a gray
+    patch lies in the frames, if the files do not record it.
     """
 
     cube: Cube
@@ -31,6 +34,7 @@ class Specimen:
     dark: Cube | Array | None = None
     line_scan: bool = False
     corrections: tuple[Correction, ...] = ()
+    witness: Place | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cube, Cube):
@@ -65,6 +69,9 @@ class Specimen:
         used = np.arange(self.cube.shape[0]) if bands is None else bands
         frames = self._checked(self._assemble(Resampling(used, None), "reflectance", NO_CEILING))
         kept = self.cube.info.model_dump(include={"pixel_size_mm", "region", "subject", "specimen"})
+        if patch := frames.under_witness:
+            kept["witness"] = patch.moved(*(self.cube.info.region or (0, 0))[:2])
+        kept["verdict"] = frames.verdict
         info = CubeInfo(kind="reflectance", simulated=frames.simulated, **kept)
         return Cube(frames.reflectance(is_lazy), frames.cube.wavelengths, info, name=self.cube.name)
 
@@ -77,10 +84,13 @@ class Specimen:
             )
         elif self.has_references or cube.info.kind == "raw":
             raise BadReferenceError("Raw counts need both references. Give `white` and `dark`.")
-        return CalibratedFrames(cube, references, self.corrections, onto, scale, ceiling)
+        lamp = lamp_gain(cube, references, parse_witness(self.witness))
+        return CalibratedFrames(cube, references, self.corrections, onto, scale, ceiling, lamp)
 
     def _checked(self, frames: CalibratedFrames) -> CalibratedFrames:
-        return frames.checked(self._sample) if frames.wants_sample else frames
+        frames = frames.checked(self._sample) if frames.wants_sample else frames
+        frames.require_witness()
+        return frames
 
     def _scale_at(self, wavelengths: Wavelengths) -> Scale:
         used = resampling(self.cube.wavelengths, wavelengths).used
@@ -116,6 +126,7 @@ def calibrate(
     dark: Cube | Array | None = None,
     *,
     line_scan: bool = False,
+    witness: Place | None = None,
     lazy: bool = False,
 ) -> Cube:
     """A float32 reflectance cube, NaN where the sensor saturated or the white is unlit.
@@ -123,5 +134,8 @@ def calibrate(
     A stored capture finds its own references. `dark` may be a single frame. `line_scan`
     averages each reference over its lines, for push-broom cameras. With `lazy`, parts are
     computed as they are read, so that a cube of any size can be written out.
+
+    `witness` is the top, left, rows and cols of a gray patch that is in the field for the white
+    and for `raw`. Each band is corrected for how the lamp has changed on it.
     """
-    return Specimen(raw, white, dark, line_scan).reflectance(is_lazy=lazy)
+    return Specimen(raw, white, dark, line_scan, witness=witness).reflectance(is_lazy=lazy)

@@ -1,6 +1,8 @@
 """Frames in, in any order; a mask out as soon as the last one has arrived."""
 
 import threading
+from collections.abc import Iterable
+from dataclasses import replace
 from time import perf_counter
 from typing import Protocol, TypeVar
 
@@ -17,6 +19,8 @@ from acquisition.cube import (
     find_bands,
 )
 from acquisition.errors import InputError, name_bands
+from acquisition.verdict import Finding, updated
+from acquisition.witness import Place
 from inference.calibration.corrections import Correction
 from inference.calibration.resampling import resampling
 from inference.calibration.scale import Scale, require_scale, scale_of
@@ -53,6 +57,7 @@ class Stream:
         dark: Cube | Array | None,
         wavelengths: Wavelengths | None,
         info: CubeInfo,
+        witness: Place | None = None,
     ) -> None:
         if wavelengths is None:
             wavelengths = white.wavelengths if isinstance(white, Cube) else judge.wavelengths
@@ -61,6 +66,7 @@ class Stream:
         used = self._resampling.used
         self._judge, self._needed, self._info = judge, self.wavelengths[used], info.for_bands(used)
         self._white, self._dark = _in_frames(white), _in_frames(dark)
+        self._witness = witness
         self._received = np.zeros(len(used), bool)
         self._lock = threading.Lock()
         self._busy_s = 0.0
@@ -107,8 +113,10 @@ class Stream:
             measured = self._pass.so_far(known)
         return self._judge.conclude_early(measured, known)
 
-    def finish(self) -> Result:
-        """The same result as `Model.classify` gives for these frames."""
+    def finish(self, verdict: Iterable[Finding] = ()) -> Result:
+        """The same result as `Model.classify` gives for these frames. `verdict` is what the
+        sweep's own checks found, which is known only at its end.
+        """
         with self._lock:
             if self._pass is None or len(self.missing):
                 raise InputError(
@@ -117,7 +125,7 @@ class Stream:
                 )
             if self._result is None:
                 self._result = self._judge.conclude(self._pass.finish(), self._busy_s)
-            return self._result
+            return replace(self._result, verdict=updated(verdict, self._result.verdict))
 
     def _admit(self, band: int, nm: float, pixels: Array) -> RunningPass:
         """The pass that takes this frame, unless the frame would corrupt it."""
@@ -138,7 +146,9 @@ class Stream:
         judge = self._judge
         arrivals = Arrivals((len(self._needed), frame_shape[0], frame_shape[1]), judge.needs_frames)
         cube = Cube(arrivals.data, self._needed, self._info)
-        specimen = Specimen(cube, self._white, self._dark, corrections=judge.corrections)
+        specimen = Specimen(
+            cube, self._white, self._dark, corrections=judge.corrections, witness=self._witness
+        )
         frames = specimen.awaited_frames(judge.wavelengths, judge.scale)
         self._pass = RunningPass(frames, arrivals, judge.weights)
         return self._pass

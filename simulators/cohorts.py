@@ -16,6 +16,7 @@ from acquisition.files.writing import write_cube
 from acquisition.progress import Progress, quietly
 from acquisition.wavelengths import spaced
 from simulators import captures
+from simulators.conditions import STEADY, Conditions
 from simulators.instrument import Instrument
 from simulators.patients import Cancer, patient
 from simulators.scene import SpecimenKind, scene
@@ -33,6 +34,7 @@ class Preset:
     specimens: tuple[SpecimenKind, ...]
     has_gfp: bool = False
     has_groups: bool = False
+    conditions: Conditions = STEADY
 
 
 PRESETS = {
@@ -71,7 +73,8 @@ def write_cohort(
         name = f"simulated-{who.seed:02d}"
         for specimen in preset.specimens:
             view, stem = scene(who, specimen, preset.shape), f"{name}-{specimen}"
-            write_cube(captures.raw(view, instrument, preset.wavelengths), folder / f"{stem}.hdr")
+            raw = captures.raw(view, instrument, preset.wavelengths, preset.conditions)
+            write_cube(raw, folder / f"{stem}.hdr")
             truth = view.truth
             with publishing(folder / f"{stem}-mask.png") as draft:
                 if preset.has_gfp:

@@ -4,9 +4,12 @@ import json
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from acquisition.cube import Region
 from acquisition.errors import InputError
+from acquisition.witness import require_inside
+from simulators.conditions import STEADY, Conditions
 from simulators.devices.bench import Bench
 from simulators.devices.camera import CameraServer
 from simulators.devices.faults import Faults
@@ -43,11 +46,15 @@ class SimulatedRig(ExitStack):
         transport: PortKind = "tcp",
         cold: bool = False,
         variant: bool = False,
+        conditions: Conditions = STEADY,
+        witness: Region | None = None,
     ) -> None:
         super().__init__()
         if not RANGE_NM[0] <= range_nm[0] < range_nm[1] <= RANGE_NM[1]:
             raise InputError(f"The simulator's optics cover {RANGE_NM[0]:g}-{RANGE_NM[1]:g} nm.")
-        self.bench = Bench(shape, bits, seed, speed, has_shutter)
+        if witness:
+            require_inside(witness, shape)
+        self.bench = Bench(shape, bits, seed, speed, has_shutter, conditions, witness)
         self.faults = Faults()
         self._filter_driver, self._settle_ms = filter_driver, settle_ms
         links = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="hypersweep-")))
@@ -68,7 +75,9 @@ class SimulatedRig(ExitStack):
     ) -> str:
         """TOML for this rig. `settings` are further keys of the file's top level."""
         speed = self.bench.speed
-        top = {"version": 1, "pixel_size_mm": round(FIELD_WIDTH_MM / self.bench.shape[1], 6)}
+        size_mm = round(FIELD_WIDTH_MM / self.bench.shape[1], 6)
+        top: dict[str, Any] = {"version": 1, "pixel_size_mm": size_mm}
+        top |= {"witness": self.bench.witness} if self.bench.witness else {}
         tables: dict[str, dict[str, float | str]] = {
             "filter": {"driver": self._filter_driver, "settle_ms": self._settle_ms / speed},
             "shutter": {"driver": "sc10", "travel_ms": TRAVEL_MS / speed},

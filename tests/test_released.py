@@ -50,7 +50,9 @@ def test_cubes_captures_and_the_rig_file_open():
     for suffix in ("hdr", "mat", "npz", "ome.tif"):
         cube = hs.read_cube(RELEASED / f"cube.{suffix}")
         np.testing.assert_array_equal(cube.data, capture.data)
-        assert cube.info == capture.info
+        # What 0.1 exported had no verdict.
+        assert cube.info == capture.info.model_copy(update={"verdict": ()})
+    assert [found.check for found in capture.info.verdict][-2:] == ["motion", "drift"]
     devices = read_rig_file(RELEASED / "rig.toml").devices
     assert set(devices) == {"filter", "shutter", "camera", "stage"}
 

@@ -1,6 +1,8 @@
 """Our masks: 0 normal, 1 tumor, 2 not assessed or unlabelled, as a PNG that says so."""
 
+import json
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -12,6 +14,7 @@ from acquisition.cube import SIMULATED_NOTICE
 from acquisition.disk import naming
 from acquisition.errors import InputError
 from acquisition.files.images import open_image
+from acquisition.verdict import Finding
 
 # Blue, orange and gray stay apart under every common color blindness.
 PALETTE = ((0, 114, 178), (230, 159, 0), (128, 128, 128))
@@ -20,6 +23,7 @@ CODING_KEY = "hypersweep mask"
 CODING = "version 1: 0 normal, 1 tumor, 2 not assessed"
 ORIGIN_KEY = "hypersweep origin"
 CHECKSUM_KEY = "hypersweep crc32"
+VERDICT_KEY = "hypersweep verdict"
 
 
 def write_mask(
@@ -28,6 +32,7 @@ def write_mask(
     simulated: bool,
     provisional: bool = False,
     is_truth: bool = False,
+    verdict: Sequence[Finding] = (),
 ) -> None:
     """A paletted PNG whose indices are the mask's values, and which says so."""
     image = Image.fromarray(mask)
@@ -36,6 +41,8 @@ def write_mask(
     text.add_text(CODING_KEY, CODING)
     text.add_text(ORIGIN_KEY, "ground truth" if is_truth else "model")
     text.add_text(CHECKSUM_KEY, str(zlib.crc32(np.ascontiguousarray(mask).data)))
+    if verdict:
+        text.add_text(VERDICT_KEY, json.dumps([found.model_dump() for found in verdict]))
     image.save(target, "PNG", pnginfo=text, compress_level=1)
 
 

@@ -18,6 +18,7 @@ from acquisition.disk import sync
 from acquisition.errors import InputError
 from acquisition.files.contract import Evidence, Format, Parts, Writer
 from acquisition.files.stored import ReadOptions, Stored, dump_info, load_info
+from acquisition.verdict import Finding, finding, why_retake
 
 JOURNAL = "frames.jsonl"
 
@@ -115,6 +116,8 @@ def read(parts: Parts, options: ReadOptions) -> Stored:
             f"{capture.get('reason') or 'The sweep is still running, or was cut off.'} "
             "Capture it again; `hypersweep convert --partial` saves the frames that it has."
         )
+    if capture:
+        info = info.model_copy(update={"verdict": _verdict(capture, is_whole)})
     kept = np.array(sorted(checksums))
     return Stored(
         take_bands(_checked_frames(path, wavelengths, checksums), kept),
@@ -126,6 +129,17 @@ def read(parts: Parts, options: ReadOptions) -> Stored:
             for role, name in capture.get("references", {}).items()
         },
     )
+
+
+def _verdict(capture: Mapping[str, Any], is_whole: bool) -> tuple[Finding, ...]:
+    """What is saved of a capture that did not complete says so for good."""
+    found = tuple(map(Finding.model_validate, capture["verdict"]))
+    if is_whole:
+        return found
+    message = "These frames are from a capture that did not complete; do not trust their mask."
+    if not why_retake(found):
+        message += f" {capture['reason'] or 'The sweep was cut off.'}"
+    return (finding("capture", "retake", message), *found)
 
 
 def _chunk(path: Path, band: int) -> Path:

@@ -14,7 +14,7 @@ from acquisition.arrays.lazy import Array, CubeData, LazyArray
 from acquisition.cube import CubeInfo, Wavelengths, check_layout
 from acquisition.errors import InputError, explain
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Sensor noise keeps real images far below this ratio; small files are harmless at any ratio.
 MAX_COMPRESSION = 100
@@ -60,9 +60,10 @@ def load_info(stored: Mapping[str, Any] | str | None) -> CubeInfo:
         return CubeInfo()
     fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
     version = fields.pop("format_version", None)
-    if version != FORMAT_VERSION:
+    # Version 1 differs only in having no witness and no verdict.
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
-            f"It has hypersweep format version {version}, and this release reads version "
+            f"It has hypersweep format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade hypersweep."
         )
     try:

@@ -93,10 +93,10 @@ def _storage(rig_file: RigFile) -> Iterator[Finding]:
     yield finding(
         "storage", "good" if free_gb > 5 else "warning", f"{free_gb:.0f} GB free in {store.folder}"
     )
-    newest = newest_references(store, rig_file.settings.reference_hours)
+    newest = newest_references(store, rig_file.settings)
     for role in ROLES["raw"].references:
-        if role in newest and newest[role].is_fresh:
+        if problem := newest[role].why_not_fresh if role in newest else "None is fresh.":
+            yield finding(role, "warning", f"{problem} Run `hypersweep capture {role}`.")
+        else:
             minutes = newest[role].age.total_seconds() / 60
             yield finding(role, "good", f"Taken {minutes:.0f} min ago.")
-        else:
-            yield finding(role, "warning", f"None is fresh. Run `hypersweep capture {role}`.")

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -37,6 +37,7 @@ from acquisition.sweeps.recorder import OnFrame, record
 from acquisition.sweeps.request import SweepRequest
 from acquisition.sweeps.runner import Runner
 from acquisition.sweeps.steps import Channel, Light, step_for
+from acquisition.verdict import RetakeError
 
 PREVIEW_MS = 20.0
 
@@ -103,7 +104,7 @@ class Rig:
         sweep = self.prepare(asked, model)
         stream = self.open_stream(sweep, model)
         captured = self.run(sweep, stream and stream.push, progress, cancel)
-        return Captured(captured.path, captured.record, stream and stream.finish())
+        return replace(captured, result=stream and stream.finish(captured.record.verdict))
 
     def describe(self) -> CubeInfo:
         """What every capture of this rig has in common."""
@@ -118,6 +119,7 @@ class Rig:
             pixel_size_mm=self.settings.pixel_size_mm,
             saturation=camera.saturation,
             settings=settings,
+            witness=self.settings.witness,
         )
 
     def prepare(self, request: SweepRequest, model: StreamingModel | None = None) -> PreparedSweep:
@@ -152,7 +154,7 @@ class Rig:
             sweep = self._with_exposures(sweep, runner, progress)
             begun = sweep.new_record(self.devices.identities)
             recording = Recording(self.store.folder, begun, (window.rows, window.cols))
-            with recording.ending():
+            with recording.ending(), self._retiring_whites_on_drift():
                 if on_start:
                     on_start(begun.id)
                 verdict, failure = record(sweep, runner, recording, inspector, on_frame, progress)
@@ -230,6 +232,16 @@ class Rig:
             finally:
                 self._busy.release()
 
+    @contextmanager
+    def _retiring_whites_on_drift(self) -> Iterator[None]:
+        """The lamp may settle where it has drifted to, and the next sweep would then pass."""
+        try:
+            yield
+        except RetakeError as error:
+            if any((found.check, found.level) == ("drift", "retake") for found in error.verdict):
+                self.store.retire_whites()
+            raise
+
     def _wait_for_filters(self, runner: Runner, progress: Progress) -> None:
         deadline = time.perf_counter() + self.settings.warm_up_s
         for name, tunable in self.devices.filters.items():
@@ -263,7 +275,8 @@ class Rig:
         else:
             dark_frame = dark.data[0]
         offset = float(np.median(dark_frame[::8, ::8]))
-        return Inspector(wavelengths, camera.saturation, offset, self.settings, white, dark)
+        patch = sweep.info.witness and sweep.info.witness.within(sweep.info.region)
+        return Inspector(wavelengths, camera.saturation, offset, self.settings, white, dark, patch)
 
     def _with_exposures(
         self, sweep: PreparedSweep, runner: Runner, progress: Progress

@@ -13,16 +13,18 @@ from pydantic import ValidationError
 
 from acquisition.arrays.lazy import frames
 from acquisition.cube import Cube, Role
-from acquisition.disk import require_space, storage_errors
+from acquisition.disk import naming, publishing, require_space, storage_errors, sync
 from acquisition.errors import InputError
 from acquisition.files import own_zarr
 from acquisition.store.record import ID_PATTERN, CaptureRecord, PlanRecord, new_id
 from acquisition.store.recording import COMPLETE, PARTIAL, Recording, is_being_written
 
+RETIRED_WHITES = "retired-whites.txt"
+
 
 class Store:
     def __init__(self, data: Path) -> None:
-        self.folder = data / "captures"
+        self.folder, self._retired = data / "captures", data / RETIRED_WHITES
         with storage_errors(self.folder):
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -61,18 +63,29 @@ class Store:
             return record.model_copy(update={"state": "failed", "reason": reason})
         return record
 
+    def retire_whites(self) -> None:
+        """All that there are, so that no older one stands in. It outlasts deleting any capture."""
+        with publishing(self._retired) as draft:
+            draft.write_text("".join(f"{white}\n" for white in self.ids("white")))
+            sync(draft)
+
+    def is_retired(self, capture_id: str) -> bool:
+        with naming(self._retired):
+            return self._retired.exists() and capture_id in self._retired.read_text().split()
+
     def add(self, cube: Cube) -> CaptureRecord:
         """Keep a cube that was taken elsewhere."""
         require_space(self.folder, math.prod(cube.shape) * cube.data.dtype.itemsize)
         now, plan = datetime.now(UTC), PlanRecord(wavelengths=tuple(cube.wavelengths.tolist()))
+        info = cube.info.model_copy(update={"verdict": ()})  # A capture has it in its record.
         record = CaptureRecord(
-            id=new_id("raw", now), role="raw", started_at=now, plan=plan, info=cube.info, devices={}
+            id=new_id("raw", now), role="raw", started_at=now, plan=plan, info=info, devices={}
         )
         recording = Recording(self.folder, record, cube.shape[1:], cube.data.dtype)
         with recording.ending():
             for band, frame in enumerate(frames(cube.data, self.folder)):
                 recording.write(band, frame)
-            recording.end("completed")
+            recording.end("completed", verdict=list(cube.info.verdict))
         return recording.record
 
     def delete(self, capture_id: str) -> None:

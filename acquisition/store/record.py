@@ -1,4 +1,4 @@
-"""What is stored about a capture beside its frames: format 1, on disk and over REST."""
+"""What is stored about a capture beside its frames, on disk and over REST."""
 
 import secrets
 from datetime import datetime
@@ -33,11 +33,14 @@ class PlanRecord(BaseModel):
 
 
 class CaptureRecord(BaseModel):
-    """What is stored about a capture beside its frames. `references` are folder names."""
+    """What is stored about a capture beside its frames. `references` are folder names.
+
+    Version 1 differs only in having no witness in its `info`.
+    """
 
     model_config = ConfigDict(frozen=True)
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     id: str
     role: Role
     state: State = "running"

@@ -3,9 +3,10 @@
 import numpy as np
 
 from acquisition.arrays.lazy import Array, thinning
-from acquisition.cube import Cube, Wavelengths
+from acquisition.cube import Cube, Region, Wavelengths
 from acquisition.sweeps.motion import Detail
 from acquisition.sweeps.settings import SweepSettings
+from acquisition.witness import MOST_FACTOR, Witness
 
 SAMPLED_PIXELS = 20_000
 
@@ -14,10 +15,10 @@ class Inspector:
     """Sees each band as it is stored. `offset` is the sensor's level with no light.
 
     `levels` are reflectances where there is a white and a dark, and counts where there is not.
+    `patch` is where the witness lies in the frames.
     """
 
-    # The first band's pixels, thinned.
-    first_sample: Array
+    first_frame: Array
     # The first band taken again at the end, for a role that asks for it.
     check_frame: Array
 
@@ -29,9 +30,17 @@ class Inspector:
         limits: SweepSettings,
         white: Cube | None,
         dark: Cube | None,
+        patch: Region | None = None,
     ) -> None:
         self.wavelengths, self.saturation, self.offset = wavelengths, saturation, offset
         self.limits, self._white, self._dark = limits, white, dark
+        self.patch, self.witness = patch, None
+        self._is_specimen: Array = np.ones((), bool)
+        if patch and white and dark:
+            self.witness = Witness(patch, wavelengths, white.data, dark.data)
+            is_specimen = np.ones(white.shape[1:], bool)
+            is_specimen[self.witness.footprint.window] = False
+            self._is_specimen = sampled(is_specimen)
         self.levels = np.zeros(len(wavelengths))
         self.saturated_shares = np.zeros(len(wavelengths))
         self.saturated: Array = np.zeros((), bool)
@@ -48,14 +57,24 @@ class Inspector:
         self.saturated_shares[band] = saturated.mean()
         if self._white and self._dark:
             white, dark = (sampled(cube.data[band]) for cube in (self._white, self._dark))
-            self.glare = self.glare | (sample > white)
-            self.levels[band] = np.quantile((sample - dark) / np.maximum(white - dark, 1), 0.95)
+            lit = np.maximum(white - dark, 1) * self._light(band, pixels)
+            reflectance = (sample - dark) / lit * self._is_specimen
+            self.glare = self.glare | (reflectance > 1)
+            self.levels[band] = np.quantile(reflectance, 0.95)
             self._follow(Detail(pixels))
         else:
             self.levels[band] = np.median(sample)
         if not self._bands_seen:
-            self.first_sample = sample
+            self.first_frame = pixels
         self._bands_seen += 1
+
+    def _light(self, band: int, pixels: Array) -> float:
+        """The lamp's, over what it was for the white. A witness that cannot tell says so later."""
+        if self.witness is None:
+            return 1.0
+        self.witness.read(slice(band, band + 1), self.witness.cut(pixels[None]))
+        light = float(self.witness.light[band])
+        return light if 1 / MOST_FACTOR <= light <= MOST_FACTOR else 1.0
 
     def _follow(self, detail: Detail) -> None:
         if self.details and (shift := detail.shift_from(self.details[-1])) is not None:

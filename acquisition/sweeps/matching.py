@@ -7,18 +7,18 @@ from acquisition.errors import BadReferenceError, name_bands
 from acquisition.store.captures import Store
 from acquisition.store.record import CaptureRecord
 from acquisition.sweeps import freshness
+from acquisition.sweeps.settings import SweepSettings
 
 
 def find_reference(
-    store: Store, role: Role, wavelengths: Wavelengths, info: CubeInfo, hours: float
+    store: Store, role: Role, wavelengths: Wavelengths, info: CubeInfo, settings: SweepSettings
 ) -> CaptureRecord:
     """The newest that is fresh, covers the sweep, and has its settings and any exposures."""
     problems = []
     for record in store.records(role):
         if record.state == "completed":
-            if freshness.is_stale(record, hours):
-                taken = freshness.age(record).total_seconds() / 3600
-                problems.append(f"is stale: {taken:.3g} hours old, and the limit is {hours:g}")
+            if problem := freshness.why_expired(store, record, settings):
+                problems.append(problem)
                 break
             if not (problem := _mismatch(record, wavelengths, info)):
                 return record

@@ -84,12 +84,17 @@ def prepare(
     plan = _plan(request, model_order, devices, store, settings)
     if needs_lens_cap(request.role, devices) and not request.lens_capped:
         raise InputError(f"{CAP_THE_LENS} Then ask again with lens_capped set.")
+    if settings.witness and not (window := plan.window(devices)).contains(settings.witness):
+        raise InputError(
+            f"The rig file's witness {tuple(settings.witness)} (top, left, rows, cols) is not "
+            f"inside the field {tuple(window)}. Correct it, or choose a region that holds it."
+        )
     own = {"kind": request.role, "region": plan.window(devices), "exposure_ms": plan.exposure_ms}
     info = common.model_copy(update=own | request.model_dump(include={"subject", "specimen"}))
     wavelengths = np.sort(plan.wavelengths)
 
     def find(role: Role) -> CaptureRecord:
-        return matching.find_reference(store, role, wavelengths, info, settings.reference_hours)
+        return matching.find_reference(store, role, wavelengths, info, settings)
 
     if not (plan.has_exposures or rules.sets_the_standard):
         exposures = matching.for_sweep(find("white"), wavelengths).exposure_ms

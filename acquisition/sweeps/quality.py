@@ -10,7 +10,8 @@ from acquisition.sweeps.inspector import Inspector, sampled
 from acquisition.sweeps.motion import Detail
 from acquisition.verdict import Finding, finding
 
-Check = Callable[[Inspector], Finding]
+# None if it does not apply to this rig.
+Check = Callable[[Inspector], Finding | None]
 
 MOST_SATURATED_WHITE = 0.01
 MOST_SATURATED_TISSUE = 0.05
@@ -19,6 +20,8 @@ MOST_STRAY_LIGHT = 0.03
 # As shares of full scale: a white below the first is weak, and below the second it is absent.
 WEAK_WHITE, ABSENT_WHITE = 0.2, 0.02
 LEAST_REFLECTANCE = 0.02
+# Below this share of full scale a change of a few percent is lost in the noise.
+LEAST_TO_COMPARE = 0.005
 
 
 def stray_light(seen: Inspector) -> Finding:
@@ -93,19 +96,47 @@ def motion(seen: Inspector) -> Finding:
 
 
 def drift(seen: Inspector) -> Finding:
-    before, after = (
-        frame.mean() - seen.offset for frame in (seen.first_sample, sampled(seen.check_frame))
-    )
-    # Below this much light a change of a few percent is lost in the noise.
-    if max(before, after) < 0.005 * seen.saturation:
+    if (change := _change(seen, sampled)) is None:
         return finding("drift", "not assessed", "The first band is dark.")
-    change = after / max(before, 1) - 1
     message = f"The light changed by {change:+.1%} during the sweep."
-    if abs(change) > seen.limits.max_drift:
-        return finding(
-            "drift", "retake", f"{message} Let the lamp warm up, and retake the white too."
-        )
-    return finding("drift", "good", message)
+    if abs(change) <= seen.limits.max_drift:
+        return finding("drift", "good", message)
+    if (apart := _apart_from_field(seen)) is not None and abs(apart) <= seen.limits.max_drift:
+        return finding("drift", "good", f"{message} The witness followed it.")
+    return finding("drift", "retake", f"{message} Let the lamp warm up, and retake the white too.")
+
+
+def witness(seen: Inspector) -> Finding | None:
+    if seen.witness is None:
+        return None
+    found = seen.witness.judge(lambda counts: counts >= seen.saturation)
+    apart = _apart_from_field(seen) or 0.0
+    if found.level == "retake" or abs(apart) <= seen.limits.max_drift:
+        return found
+    return finding(
+        "witness",
+        "retake",
+        f"The witness changed by {apart:+.1%} against the rest of the field during the sweep. "
+        "Keep it clear, and out of shadows.",
+    )
+
+
+def _change(seen: Inspector, part: Callable[[Array], Array]) -> float | None:
+    """Of the light on this part of the first band, from the sweep's start to its end."""
+    before, after = (
+        float(part(frame).mean()) - seen.offset for frame in (seen.first_frame, seen.check_frame)
+    )
+    if max(before, after) < LEAST_TO_COMPARE * seen.saturation:
+        return None
+    return max(after, 1) / max(before, 1) - 1
+
+
+def _apart_from_field(seen: Inspector) -> float | None:
+    """How much of the witness's change the field did not share."""
+    if (patch := seen.patch) is None:
+        return None
+    on_patch, on_field = _change(seen, lambda frame: frame[patch.window]), _change(seen, sampled)
+    return None if on_patch is None or on_field is None else (1 + on_patch) / (1 + on_field) - 1
 
 
 def _share(check: str, flagged: Array, limit: float, what: str, cure: str) -> Finding:

@@ -75,7 +75,7 @@ def record(
         for write in stored:
             write.result().result()
     progress(task, len(bands), len(bands))
-    verdict = [check(inspector) for check in sweep.rules.checks]
+    verdict = [found for check in sweep.rules.checks if (found := check(inspector))]
     if any(finding.level == "retake" for finding in verdict):
         raise RetakeError(verdict)
     return verdict, next(iter(failures), None)

@@ -50,6 +50,7 @@ ROLES: dict[Role, RoleRules] = {
             quality.glare,
             quality.motion,
             quality.drift,
+            quality.witness,
         ),
     ),
 }

@@ -1,14 +1,19 @@
 """What a lab may set about all of its sweeps."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from acquisition.cube import Region
+from acquisition.witness import parse_witness
 
 
 class SweepSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     tile: Path | None = None
+    witness: Annotated[Region | None, BeforeValidator(parse_witness)] = None
     reference_frames: int = Field(4, ge=1, le=64)
     reference_hours: float = Field(4.0, gt=0)
     max_exposure_ms: float = Field(1000.0, gt=0)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hypersweep.cli import options
-from hypersweep.cli.terminal import print_table
+from hypersweep.cli.terminal import print_doubts, print_table
 
 CUBE_OUTPUT = "The suffix picks the format: .hdr, .ome.tif, .ome.zarr, .mat or .npz."
 
@@ -43,6 +43,7 @@ def convert(
     cube = read_cube(source, wavelengths, axes=axes, variable=variable, partial=partial)
     write_cube(cube, output, overwrite=overwrite)
     print(f"Wrote {output}: {cube}")
+    print_doubts(cube.info.verdict)
 
 
 def calibrate(
@@ -54,6 +55,7 @@ def calibrate(
     axes: options.Axes = None,
     variable: options.Variable = None,
     line_scan: options.LineScan = False,
+    witness: options.WitnessPlace = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn raw counts into reflectance; NaN where it cannot be known."""
@@ -61,10 +63,11 @@ def calibrate(
     from inference.opening import Opening
 
     options.protect_inputs(output, raw, white, dark)
-    specimen = Opening(wavelengths, axes, variable, line_scan).open(raw, white, dark)
+    specimen = Opening(wavelengths, axes, variable, line_scan, witness).open(raw, white, dark)
     cube = specimen.reflectance(is_lazy=True)
     write_cube(cube, output, overwrite=overwrite)
     print(f"Wrote {output}: {cube}")
+    print_doubts(cube.info.verdict)
 
 
 def _span(wavelengths: Any) -> str:
@@ -114,7 +117,9 @@ def _cube_facts(
         "exposure": exposures and f"{min(exposures):g} to {max(exposures):g} ms",
         **details.model_dump(include={"saturation", "subject", "specimen"}),
         **{role: reference.name for role, reference in stored.references.items()},
+        "witness": details.witness and ",".join(map(str, details.witness)),
         **stored.notes,
+        **{f"verdict on {f.check}": f"{f.level}. {f.message}" for f in details.verdict},
     }
     if stats:
         parts = (stored.data[tile] for tile in tiles(stored.data))

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from hypersweep.cli import options
-from hypersweep.cli.terminal import complain, showing_progress
+from hypersweep.cli.terminal import complain, print_doubts, showing_progress
 
 if TYPE_CHECKING:
-    from acquisition.arrays.lazy import Array
     from inference.models.model import Model
     from inference.opening import Opening
     from inference.results.result import Result
@@ -41,6 +40,7 @@ def classify(
     axes: options.Axes = None,
     variable: options.Variable = None,
     line_scan: options.LineScan = False,
+    witness: options.WitnessPlace = None,
 ) -> None:
     """Find tumor in cubes. A batch goes on past a bad cube, and skips finished ones when rerun."""
     from acquisition.errors import InputError
@@ -48,7 +48,7 @@ def classify(
     from inference.models.model import load_model
     from inference.opening import Opening, Paths
 
-    opening = Opening(wavelengths, axes, variable, line_scan, is_shared=len(cubes) > 1)
+    opening = Opening(wavelengths, axes, variable, line_scan, witness, is_shared=len(cubes) > 1)
     is_mask = output.suffix.lower() == ".png"
     if is_mask and len(cubes) > 1:
         raise InputError("One .png cannot hold several masks. Give a folder as the output.")
@@ -63,8 +63,9 @@ def classify(
     first = Paths(cubes[0], white, dark)
     if is_mask:
         result = classify_files(loaded, first, opening, normal, normal_mask)
-        save_mask(result.mask, output, result.simulated)
+        save_mask(result, output)
         print(f"Wrote {output}: {describe(result)}")
+        print_doubts(result.verdict)
         return
     if normal or normal_mask:
         sample = opening.open_normal(normal, first) if normal else opening.open(*first.located())
@@ -79,13 +80,16 @@ def label(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a ground-truth mask from a fluorescence image."""
+    from acquisition.annotations.masks import write_mask
+    from acquisition.disk import publishing
     from inference.cohorts.fluorescence import label_fluorescence, read_fluorescence
 
     options.protect_inputs(output, image)
     check_mask_output(output, overwrite)
     pixels, simulated = read_fluorescence(image)
     mask, used = label_fluorescence(pixels, threshold)
-    save_mask(mask, output, simulated, is_truth=True)
+    with publishing(output) as draft:
+        write_mask(mask, draft, simulated, is_truth=True)
     mark = " (SIMULATED DATA)" * simulated
     print(f"Wrote {output}: {mask.mean():.1%} tumor, above {used:g}{mark}. Check it by eye.")
 
@@ -98,12 +102,12 @@ def check_mask_output(output: Path, overwrite: bool = False) -> None:
         require_replaceable(output)
 
 
-def save_mask(mask: "Array", output: Path, simulated: bool, is_truth: bool = False) -> None:
+def save_mask(result: "Result", output: Path) -> None:
     from acquisition.annotations.masks import write_mask
     from acquisition.disk import publishing
 
     with publishing(output) as draft:
-        write_mask(mask, draft, simulated, is_truth=is_truth)
+        write_mask(result.mask, draft, result.simulated, verdict=result.verdict)
 
 
 def describe(result: "Result") -> str:
@@ -136,11 +140,11 @@ def _classify_batch(
             if outcome.error:
                 failures += 1
                 complain(f"{outcome.cube}: {str(outcome.error).removeprefix(f'{outcome.cube}: ')}")
+            elif outcome.result:
+                print(f"{outcome.folder}: {describe(outcome.result)}")
+                print_doubts(outcome.result.verdict)
             else:
-                print(
-                    f"{outcome.folder}:",
-                    describe(outcome.result) if outcome.result else "done already",
-                )
+                print(f"{outcome.folder}: done already")
             progress("Classifying", done, len(cubes))
     if failures:
         complain(

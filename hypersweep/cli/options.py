@@ -19,6 +19,10 @@ Variable = Annotated[str | None, Option(help="The array to read from a MATLAB or
 LineScan = Annotated[
     bool, Option("--line-scan", help="Average each reference over its lines (push-broom cameras).")
 ]
+WitnessPlace = Annotated[
+    str | None,
+    Option(help="A gray patch that is in the white and the specimen: top,left,rows,cols."),
+]
 White = Annotated[Path | None, Option(help="White reference. A stored capture knows its own.")]
 Dark = Annotated[Path | None, Option(help="Dark reference: a cube or a single frame.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from hypersweep.cli import masks, options
-from hypersweep.cli.terminal import print_table, showing_progress
+from hypersweep.cli.terminal import print_doubts, print_findings, showing_progress
 
 if TYPE_CHECKING:
     from acquisition.rig.rig import Captured
@@ -110,7 +110,7 @@ def capture(
                 subject=subject,
                 specimen=specimen,
             )
-    print_table((f.check, f.level, f.message) for f in captured.record.verdict)
+    print_findings(captured.record.verdict)
     if captured.result:
         (results := opened.store.folder.with_name("results")).mkdir(mode=0o700, exist_ok=True)
         _save_result(captured, output or results / f"{captured.record.id}_1")
@@ -123,7 +123,8 @@ def _save_result(captured: "Captured", output: Path) -> None:
 
     result = captured.result
     if output.suffix.lower() == ".png":
-        masks.save_mask(result.mask, output, result.simulated)
+        masks.save_mask(result, output)
     else:
         write_result(result, Specimen(captured.cube), output)
     print(f"Wrote {output}: {masks.describe(result)}")
+    print_doubts(found for found in result.verdict if found not in captured.record.verdict)

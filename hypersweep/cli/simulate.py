@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
@@ -53,6 +53,17 @@ FaultList = Annotated[
 ]
 
 
+def _pixels(what: str) -> Any:
+    return Option(min=0, max=100, metavar="PX", help=what)
+
+
+def _share(what: str, least: float = 0.0) -> Any:
+    return Option(min=least, max=1, metavar="SHARE", help=what)
+
+
+Breathing = Annotated[float, _pixels("How far a breath moves the specimen.")]
+
+
 @app.command()
 def rig(
     output: Annotated[
@@ -71,12 +82,34 @@ def rig(
     cold: Cold = False,
     variant: Variant = False,
     fault: FaultList = None,
+    breathing: Breathing = 0.0,
+    creep: Annotated[float, _pixels("How far the specimen slides in 100 frames.")] = 0.0,
+    fringing: Annotated[float, _pixels("How far the corners are displaced at 900 nm.")] = 0.0,
+    defocus: Annotated[float, _pixels("The blur at 900 nm.")] = 0.0,
+    wavelength_error: Annotated[
+        float, Option(min=-20, max=20, metavar="NM", help="How far the filter is off.")
+    ] = 0.0,
+    lamp_kelvin: Annotated[
+        float,
+        Option(
+            min=-1000, max=1000, metavar="K", help="How much hotter the lamp is after the white."
+        ),
+    ] = 0.0,
+    lamp_lines: Annotated[float, _share("How much its lines grow after the white.", -1)] = 0.0,
+    ripple: Annotated[float, _share("A ripple in its spectrum after the white.")] = 0.0,
+    room_light: Annotated[float, _share("Room light that is turned on after the white.")] = 0.0,
+    witness: Annotated[
+        str | None,
+        Option(help="Fix a gray patch at top,left,rows,cols. [default: the rig file's]"),
+    ] = None,
     seed: options.Seed = 0,
 ) -> None:
     """Serve a filter, a shutter and a camera until stopped, and print their rig file."""
     from acquisition.disk import naming, publishing
     from acquisition.errors import InputError
     from acquisition.rig.rig_file import KINDS
+    from acquisition.witness import parse_witness
+    from simulators.conditions import Conditions
     from simulators.devices.faults import parse_fault
     from simulators.rig import HEADING, SimulatedRig
 
@@ -87,6 +120,7 @@ def rig(
                 raise InputError("It is not a simulated rig's file. Choose another name.")
             kept = tomllib.loads(earlier)
         kept = {key: kept[key] for key in kept if key.lower() not in (*KINDS, "pixel_size_mm")}
+    earlier_witness = kept.pop("witness", None)
     with SimulatedRig(
         options.parse_size(size, (1040, 1392)),
         bits=bits,
@@ -100,6 +134,18 @@ def rig(
         transport=transport.value,
         cold=cold,
         variant=variant,
+        conditions=Conditions(
+            breathing_px=breathing,
+            creep_px=creep,
+            fringing_px=fringing,
+            defocus_px=defocus,
+            lamp_kelvin=lamp_kelvin,
+            lamp_lines=lamp_lines,
+            ripple=ripple,
+            room_light=room_light,
+            wavelength_error_nm=wavelength_error,
+        ),
+        witness=parse_witness(witness or earlier_witness),
     ) as simulated:
         for text in fault or []:
             simulated.faults.inject(parse_fault(text))
@@ -161,12 +207,14 @@ def cohort(
     wavelengths: Annotated[
         str | None, Option(help="Instead of the preset's, as 450:950:5.")
     ] = None,
+    breathing: Breathing = 0.0,
     seed: options.Seed = 0,
 ) -> None:
     """Write raw cubes, references, masks and cohort.csv."""
     from acquisition.wavelengths import from_user
     from inference.cohorts.fluorescence import label_fluorescence
     from simulators.cohorts import PRESETS, write_cohort
+    from simulators.conditions import Conditions
 
     usual = PRESETS[preset]
     chosen = replace(
@@ -174,6 +222,7 @@ def cohort(
         patients=patients or usual.patients,
         shape=options.parse_size(size, usual.shape),
         wavelengths=from_user(wavelengths) if wavelengths else usual.wavelengths,
+        conditions=Conditions(breathing_px=breathing),
     )
     with showing_progress() as progress:
         path = write_cohort(

@@ -32,6 +32,7 @@ def _cohort_options(
     axes: options.Axes = None,
     variable: options.Variable = None,
     line_scan: options.LineScan = False,
+    witness: options.WitnessPlace = None,
     scheduler: Annotated[
         str | None, Option(help="A Dask scheduler's address. [default: local cores]")
     ] = None,

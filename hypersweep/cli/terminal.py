@@ -5,19 +5,31 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from acquisition.progress import Progress
+
+if TYPE_CHECKING:
+    from acquisition.verdict import Finding
 
 LOG_EVERY_S = 5.0
 OPTION_IN_MESSAGE = (
     r"`(axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler|sensitivity|split"
-    r"|threshold|variable|wavelengths|white)(?:_nm)?`"
+    r"|threshold|variable|wavelengths|white|witness)(?:_nm)?`"
 )
 
 
 def complain(message: str) -> None:
     message = re.sub(OPTION_IN_MESSAGE, lambda name: "--" + name[1].replace("_", "-"), message)
     print(f"Error: {message}", file=sys.stderr)
+
+
+def print_findings(verdict: "Iterable[Finding]") -> None:
+    print_table((found.check, found.level, found.message) for found in verdict)
+
+
+def print_doubts(verdict: "Iterable[Finding]") -> None:
+    print_findings(found for found in verdict if found.level != "good")
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from acquisition.arrays import lazy
 from acquisition.arrays.lazy import Array, CubeData, LazyArray, empty_like, is_by_rows
-from acquisition.cube import Cube
-from acquisition.verdict import Finding
+from acquisition.cube import Cube, Region
+from acquisition.verdict import Finding, updated
 from inference.calibration.corrections import Correction, Reader
+from inference.calibration.lamp import LampGain
 from inference.calibration.references import References
 from inference.calibration.resampling import Resampling
 from inference.calibration.samples import Samples, band_limits
@@ -23,6 +24,7 @@ class CalibratedFrames:
     """`cube` holds only the bands in use, and `resampling` carries them onto those asked for.
 
     With no `references` the cube is calibrated already. Values past `ceiling` are glare.
+    The `lamp` is followed before any other correction.
     """
 
     cube: Cube
@@ -31,6 +33,7 @@ class CalibratedFrames:
     resampling: Resampling
     scale: Scale
     ceiling: float
+    lamp: LampGain | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -43,7 +46,24 @@ class CalibratedFrames:
     @property
     def verdict(self) -> tuple[Finding, ...]:
         """What is known of how the frames were taken and corrected."""
-        return ()
+        found = [*self.references.verdict] if self.references else []
+        if self.lamp and self.references:
+            found.append(self.lamp.finding(self.references.clipping))
+        return updated(self.cube.info.verdict, found)
+
+    @property
+    def under_witness(self) -> Region | None:
+        """The pixels that show the gray patch and no specimen."""
+        if self.lamp:
+            return self.lamp.witness.footprint
+        info = self.cube.info
+        return info.witness and info.witness.within(info.region)
+
+    def require_witness(self) -> None:
+        """Refuse a patch that gives no sure gain, if there is one. Every band must be at hand."""
+        if self.lamp and self.references:
+            self.lamp.factors(slice(0, self.cube.shape[0]))
+            self.lamp.finding(self.references.clipping)
 
     @property
     def wants_sample(self) -> bool:
@@ -56,7 +76,8 @@ class CalibratedFrames:
     def checked(self, sample: Cube) -> Self:
         """Refuse a mix-up, and learn where the sensor clips, from a sample of every band."""
         assert self.references is not None
-        return replace(self, references=self.references.checked(sample))
+        light = 1 / self.lamp.factors(slice(0, self.cube.shape[0])) if self.lamp else 1.0
+        return replace(self, references=self.references.checked(sample, light))
 
     @cached_property
     def samples(self) -> Reader:
@@ -70,7 +91,7 @@ class CalibratedFrames:
             parts = (cube[bands, rows] for cube in (raw, references.white, references.dark))
             return Samples.of_counts(*parts, limits=limits[bands])
 
-        corrected: Reader = read
+        corrected = self.lamp(read, self.cube.wavelengths) if self.lamp else read
         for correction in self.corrections:
             corrected = correction(corrected, self.cube.wavelengths)
         return corrected

@@ -8,6 +8,7 @@ import numpy as np
 from acquisition.arrays.lazy import Array, CubeData, tiles
 from acquisition.cube import Cube, CubeInfo, Role, Wavelengths, find_bands
 from acquisition.errors import BadReferenceError, InputError, name_bands
+from acquisition.verdict import finding, why_retake
 from inference.calibration.clipping import Clipping
 from inference.calibration.spot_check import band_levels, spot_check
 
@@ -19,7 +20,7 @@ EXPOSURE_TOLERANCE = 0.005
 class References:
     """White and dark data of the capture's own shape, and the levels that decide validity.
 
-    `floor` is the least white - dark per band that counts as lit.
+    `floor` is the least white - dark per band that counts as lit, and `lit` the bands that are.
     """
 
     def __init__(
@@ -39,11 +40,19 @@ class References:
         self.wavelengths = wavelengths
         self.simulated = white.simulated or dark.simulated
         self._names = {"white": _title("white", white), "dark": _title("dark", dark)}
+        self.verdict = [
+            finding(role, "retake", f"There is a fault in {self._names[role]}. {why}")
+            for role, cube in (("white", white), ("dark", dark))
+            if (why := why_retake(cube.info.verdict))
+        ]
         whole_white = white.crop(capture.region)
         white = _with_bands("white", whole_white, wavelengths)
         dark = _with_bands("dark", dark, wavelengths).crop(capture.region)
         described = {"the capture": capture, self._names["white"]: white.info}
         _check_settings(described | {self._names["dark"]: dark.info}, wavelengths)
+        # Where the files say that a witness lies, in the capture's frames.
+        recorded = capture.witness or white.info.witness
+        self.witness = recorded and recorded.within(capture.region or white.info.region)
         self.tile_reflectance = np.array(white.info.tile_reflectance or 1.0)
 
         if stated := capture.saturation or white.info.saturation:
@@ -61,36 +70,38 @@ class References:
         self._white_level = band_levels(self._white_sample, 0.75)
         self._dark_level = np.broadcast_to(band_levels(self._dark_sample), len(wavelengths))
         self._span = self._white_level - self._dark_level
-        self._lit = self._span > self.floor
+        self.lit = self._span > self.floor
         self._check_light()
 
     def require_lit(self) -> None:
         """Classification needs every band: one that is dark throughout would void all pixels."""
-        if not self._lit.all():
+        if not self.lit.all():
             raise BadReferenceError(
                 f"There is no light in {self._names['white']} at "
-                f"{name_bands(self.wavelengths[~self._lit])}, which the model needs. Retake it "
+                f"{name_bands(self.wavelengths[~self.lit])}, which the model needs. Retake it "
                 "with longer exposures, or train a model without those bands."
             )
 
-    def checked(self, raw: Cube) -> Self:
-        """These references, with the clipping that a sample of the specimen shows."""
-        self._check_specimen(raw.take(find_bands(raw.wavelengths, self.wavelengths)))
+    def checked(self, raw: Cube, light: Array | float = 1.0) -> Self:
+        """These references, with the clipping that a sample of the specimen shows. `light` is
+        the lamp's per band, over what it was for the white.
+        """
+        self._check_specimen(raw.take(find_bands(raw.wavelengths, self.wavelengths)), light)
         checked = copy(self)
         checked.clipping = self.clipping.shown_by(np.asarray(raw.data, np.float32))
         return checked
 
-    def _check_specimen(self, raw: Cube) -> None:
+    def _check_specimen(self, raw: Cube, light: Array | float) -> None:
         """Catch mix-ups that only the values show, in files that do not say what they are."""
-        level = band_levels(np.asarray(raw.data, np.float32))[self._lit]
-        white, dark = self._white_level[self._lit], self._dark_level[self._lit]
+        level = band_levels(np.asarray(raw.data, np.float32))[self.lit]
+        white, dark = self._white_level[self.lit], self._dark_level[self.lit]
         name = raw.name or "The capture"
         if raw.data.dtype.kind == "f" and np.median(level) < 1.5 and np.median(white) > 20:
             raise InputError(
                 f"{name} holds values near {np.median(level):.2g}, so it is reflectance already. "
                 "Leave out the white and dark references."
             )
-        typical = np.median((level - dark) / (white - dark))
+        typical = np.median((level - dark) / (self._span * np.fmax(light, 1))[self.lit])
         if typical > 1.2:
             raise BadReferenceError(
                 f"{name} is {typical:.1f} times as bright as {self._names['white']}. They are "
@@ -115,12 +126,12 @@ class References:
                 f"The sensor is saturated in {white} at {name_bands(self.wavelengths[too_many])}. "
                 "Retake the references and the capture with shorter exposures."
             )
-        if not self._lit.any():
+        if not self.lit.any():
             raise BadReferenceError(
                 f"There is no more light in {white} than in {dark}. Check the files, or turn the "
                 "lamp on, put the white tile in the field and retake the white."
             )
-        stray, span = (self._dark_level - self._dark_level.min())[self._lit], self._span[self._lit]
+        stray, span = (self._dark_level - self._dark_level.min())[self.lit], self._span[self.lit]
         varies = len(span) > 4 and span.std() > 0 and stray.std() > 0
         if varies and np.median(stray / span) > 0.05 and np.corrcoef(stray, span)[0, 1] > 0.95:
             raise BadReferenceError(

@@ -13,6 +13,7 @@ from acquisition.arrays.lazy import sample_grid
 from acquisition.cube import Cube, Wavelengths
 from acquisition.disk import naming
 from acquisition.errors import InputError
+from acquisition.verdict import why_retake
 from inference.calibration.scale import Scale
 from inference.cohorts.case import Case
 
@@ -41,6 +42,8 @@ class CohortCheck:
             found += self._repeats(number, case, specimen.cube)
             frames = specimen.frames(self._grid(specimen.cube), self.scale)
             self.scale, self.simulated = frames.scale, self.simulated or frames.simulated
+            if why := why_retake(specimen.cube.info.verdict):
+                found.append(f"Its cube must be taken again, or left out. {why}")
         except InputError as error:
             found.append(str(error))
         try:

@@ -12,6 +12,7 @@ from acquisition.annotations.coding import Coding
 from acquisition.cube import Cube, Wavelengths
 from acquisition.disk import StrPath, naming
 from acquisition.errors import InputError
+from acquisition.witness import Place, parse_witness
 from inference.calibration.scale import Scale
 from inference.cohorts.case import Case
 from inference.cohorts.checks import CohortCheck
@@ -42,9 +43,11 @@ def open_cohort(
     axes: str | None = None,
     variable: str | None = None,
     line_scan: bool = False,
+    witness: Place | None = None,
 ) -> Cohort:
     """Check every case, and report all problems at once. The first cube sets the wavelengths."""
-    opening = Opening(wavelengths, axes, variable, line_scan, is_shared=True)
+    opening = Opening(wavelengths, axes, variable, line_scan, witness, is_shared=True)
+    parse_witness(witness)  # So that a mistake in it is not reported once for every case.
     coding = Coding.parse(labels) if labels else None
     if isinstance(source, str | PathLike):
         title, unit = str(source), "line"

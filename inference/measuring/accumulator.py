@@ -10,6 +10,7 @@ from numba import types
 from acquisition.arrays.kernels import kernel, prefetch
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
+from acquisition.cube import Region
 from inference.calibration.formula import BandLimits, calibrate_sample, limits_of, why_invalid
 from inference.calibration.kernel_types import readonly, samples_kernel
 from inference.calibration.samples import Samples
@@ -55,6 +56,12 @@ class Accumulator:
         """Take back pixels that proved invalid after they were summed."""
         self.reasons[pixels] = np.maximum(self.reasons[pixels], reason)
         self.blocks[:, block_counts(pixels) > 0] = np.nan
+
+    def void_rectangle(self, part: Region, reason: Reason) -> None:
+        rows, cols = (slice(max(0, side.start), max(0, side.stop)) for side in part.window)
+        self.reasons[rows, cols] = reason
+        bottom, right = block_shape((rows.stop, cols.stop))
+        self.blocks[:, rows.start // BLOCK : bottom, cols.start // BLOCK : right] = np.nan
 
 
 @kernel(inline="always")

@@ -11,6 +11,7 @@ from acquisition.arrays.lazy import Array
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
 from inference.measuring.blocks import BLOCK
+from inference.reasons import Reason
 
 MOST_SUM_BYTES = 400 * 2**20
 
@@ -27,6 +28,8 @@ class Measured:
 
     @classmethod
     def of(cls, frames: CalibratedFrames, summed: Accumulator) -> Self:
+        if patch := frames.under_witness:
+            summed.void_rectangle(patch, Reason.WITNESS)
         spectra = frames.resampling.apply(summed.blocks)
         return cls(frames, spectra, summed.reasons, summed.sums, summed.scales)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
+from acquisition.verdict import why_retake
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.blocks import block_counts
 from inference.measuring.one_pass import block_spectra
@@ -15,6 +16,8 @@ LEAST_NORMAL_BLOCKS = 4
 
 def patient_gain(tissue: TissueModel, normal: CalibratedFrames, region: Array | None) -> Array:
     spectra = block_spectra(normal)
+    if why := why_retake(normal.verdict):
+        raise InputError(f"The normal sample must be taken again. {why}")
     chosen = tissue.screen(spectra).familiar
     if region is not None:
         if np.shape(region) != normal.shape:

@@ -16,6 +16,7 @@ from acquisition.arrays.lazy import Array
 from acquisition.cube import Cube, CubeInfo, Wavelengths
 from acquisition.disk import naming, publishing
 from acquisition.errors import InputError
+from acquisition.witness import Place
 from inference.calibration.corrections import BandGain, Correction
 from inference.calibration.kernel_types import load_samples_kernels
 from inference.calibration.resampling import resampling
@@ -86,9 +87,12 @@ class Model:
         dark: Cube | Array | None = None,
         *,
         line_scan: bool = False,
+        witness: Place | None = None,
     ) -> Result:
-        """Classify raw counts with their references, or a reflectance cube with none."""
-        return self.classify_specimen(Specimen(cube, white, dark, line_scan))
+        """Classify raw counts with their references, or a reflectance cube with none. The
+        options are those of `calibrate`.
+        """
+        return self.classify_specimen(Specimen(cube, white, dark, line_scan, witness=witness))
 
     def classify_specimen(self, specimen: Specimen) -> Result:
         started = perf_counter()
@@ -102,12 +106,13 @@ class Model:
         *,
         wavelengths: Wavelengths | None = None,
         info: CubeInfo | None = None,
+        witness: Place | None = None,
     ) -> Stream:
         """Classify frames as they arrive. They lie on `wavelengths`, by default the white's or
         else the model's. `info` describes the sweep, and is checked against the references.
         """
         self.check_origin(info or CubeInfo())
-        return Stream(self, white, dark, wavelengths, info or CubeInfo())
+        return Stream(self, white, dark, wavelengths, info or CubeInfo(), witness)
 
     def for_patient(
         self,
@@ -117,9 +122,10 @@ class Model:
         *,
         region: Array | None = None,
         line_scan: bool = False,
+        witness: Place | None = None,
     ) -> "Model":
         """A model adapted to a patient's known-normal specimen, or to a boolean `region` of it."""
-        return self.adapted_to(Specimen(normal, white, dark, line_scan), region)
+        return self.adapted_to(Specimen(normal, white, dark, line_scan, witness=witness), region)
 
     def adapted_to(self, normal: Specimen, region: Array | None = None) -> "Model":
         frames = normal.frames(self.wavelengths, self.scale)

@@ -48,7 +48,9 @@ def stored_layers(folder: Path, summary: Summary) -> Layers:
         for name, (layer, kind) in STORED.items()
         if kind.read
     }
-    return Layers(sources, summary.threshold, summary.simulated, summary.provisional)
+    return Layers(
+        sources, summary.threshold, summary.simulated, summary.provisional, summary.verdict
+    )
 
 
 def file_content(folder: Path, summary: Summary, name: str) -> bytes:

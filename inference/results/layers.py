@@ -4,7 +4,7 @@ A new output is one entry in `LAYERS`.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -16,6 +16,7 @@ from PIL import Image
 from acquisition.annotations.masks import write_mask
 from acquisition.arrays.lazy import Array
 from acquisition.cube import SIMULATED_NOTICE
+from acquisition.verdict import Finding
 from inference.results import pictures
 from inference.results.png import as_png
 from inference.specimen import Specimen
@@ -30,9 +31,10 @@ class Layers(Mapping[str, Array]):
         threshold: float,
         simulated: bool,
         provisional: bool,
+        verdict: Sequence[Finding],
     ) -> None:
         self.threshold, self.simulated, self.provisional = threshold, simulated, provisional
-        self._sources = sources
+        self.verdict, self._sources = verdict, sources
         self._made: dict[str, Array] = {}
 
     def __getitem__(self, name: str) -> Array:
@@ -84,7 +86,7 @@ class Layer:
 
 
 def _write_mask(mask: Array, layers: Layers, file: IO[bytes]) -> None:
-    write_mask(mask, file, layers.simulated, layers.provisional)
+    write_mask(mask, file, layers.simulated, layers.provisional, verdict=layers.verdict)
 
 
 def _write_outlines(mask: Array, layers: Layers, file: IO[bytes]) -> None:

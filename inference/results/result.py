@@ -10,7 +10,7 @@ import numpy as np
 from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR, Classes
 from acquisition.arrays.lazy import Array
 from acquisition.cube import RESEARCH_NOTICE, CubeInfo
-from acquisition.verdict import Finding
+from acquisition.verdict import Finding, worst
 from inference.measuring.regions import find_regions
 from inference.reasons import EXPLANATIONS, Reason
 from inference.results.layers import LAYERS, Layers
@@ -77,7 +77,7 @@ class Result:
                 sources[name] = partial(layer.of_result, self)
             elif layer.of_specimen and specimen:
                 sources[name] = partial(layer.of_specimen, specimen)
-        return Layers(sources, self.threshold, self.simulated, self.provisional)
+        return Layers(sources, self.threshold, self.simulated, self.provisional, self.verdict)
 
     def not_assessed(self) -> dict[str, float]:
         """The share of the field left out, for each reason that applies."""
@@ -140,5 +140,6 @@ class Result:
 
     def __repr__(self) -> str:
         marks = ", provisional" * self.provisional + ", SIMULATED DATA" * self.simulated
+        marks += ", RETAKE: see its verdict" * (worst(self.verdict) == "retake")
         tumor, left_out = (np.mean(self.mask == label) for label in (TUMOR, NOT_ASSESSED))
         return f"<Result {self.mask.shape}: {tumor:.1%} tumor, {left_out:.1%} not assessed{marks}>"

@@ -80,7 +80,7 @@ function describe() {
   $("empty").textContent = isWhole ? "" : "A partial capture has no picture. Its frames are kept.";
   $("failure").hidden = isWhole;
   $("failure").textContent = `Partial capture, ${capture.state}. ${capture.reason ?? ""}`;
-  $("verdict").replaceChildren(...capture.verdict.map(({ check, level, message }) => {
+  $("verdict").replaceChildren(...(result?.verdict.length ? result : capture).verdict.map(({ check, level, message }) => {
     const item = make("li", {}, `${check[0].toUpperCase()}${check.slice(1)}${level === "good" ? "" : ` (${level})`}: ${message}`);
     item.dataset.level = level;
     return item;

@@ -12,6 +12,7 @@ OPENING_FIELDS = {
     "axes": "Axis order of an unlabelled array: yxb is (rows, cols, bands)",
     "variable": "The array to read from a MATLAB or .npz file",
     "line_scan": "true to average each reference over its lines",
+    "witness": "A gray patch that is in the white and the specimen: top,left,rows,cols",
 }
 
 

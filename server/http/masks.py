@@ -1,6 +1,7 @@
 """A mask in the format that a request asks for."""
 
 import io
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastapi.responses import JSONResponse
 from acquisition.annotations.masks import write_mask
 from acquisition.annotations.outlines import outline
 from acquisition.arrays.lazy import Array
+from acquisition.verdict import Finding
 from inference.results.result import Result
 from server.http.responses import marks, produces
 from server.schemas.results import Classified, MaskFormat, RunLengths
@@ -47,9 +49,13 @@ def run_lengths(mask: Array, simulated: bool, provisional: bool) -> RunLengths:
 
 
 def mask_response(
-    mask: Array, wanted: MaskFormat | None, simulated: bool, provisional: bool = False
+    mask: Array,
+    wanted: MaskFormat | None,
+    simulated: bool,
+    provisional: bool,
+    verdict: Sequence[Finding],
 ) -> Response:
-    headers, content = marks(simulated, provisional), io.BytesIO()
+    headers, content = marks(simulated, provisional, verdict), io.BytesIO()
     if wanted == "geojson":
         body = outline(mask, simulated) | {"simulated": simulated, "provisional": provisional}
         return JSONResponse(body, headers=headers, media_type=MEDIA_TYPES[wanted])
@@ -58,16 +64,17 @@ def mask_response(
     elif wanted == "npy":
         np.save(content, mask)
     else:
-        write_mask(mask, content, simulated, provisional)
+        write_mask(mask, content, simulated, provisional, verdict=verdict)
     return Response(content.getvalue(), headers=headers, media_type=MEDIA_TYPES[wanted or "png"])
 
 
 def result_response(result: Result, wanted: MaskFormat | None) -> Response:
     """The summary with its mask in run lengths, unless the mask alone is wanted."""
     if wanted not in (None, "rle"):
-        return mask_response(result.mask, wanted, result.simulated, result.provisional)
+        return mask_response(
+            result.mask, wanted, result.simulated, result.provisional, result.verdict
+        )
     runs = run_lengths(result.mask, result.simulated, result.provisional)
     body = Classified(**result.summary(), mask=runs).model_dump_json()
-    return Response(
-        body, headers=marks(result.simulated, result.provisional), media_type="application/json"
-    )
+    headers = marks(result.simulated, result.provisional, result.verdict)
+    return Response(body, headers=headers, media_type="application/json")

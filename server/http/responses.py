@@ -1,10 +1,12 @@
-"""What responses share: their documented media types, and the marks on simulated data."""
+"""What responses share: their documented media types, and the marks on what they hold."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Response
 
 from acquisition.arrays.lazy import Array
+from acquisition.verdict import Finding, worst
 from inference.results.png import as_png
 
 
@@ -12,10 +14,13 @@ def produces(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {} for media_type in media_types}}}
 
 
-def marks(simulated: bool, provisional: bool = False) -> dict[str, str]:
+def marks(
+    simulated: bool, provisional: bool = False, verdict: Sequence[Finding] = ()
+) -> dict[str, str]:
     return {
         "Hypersweep-Simulated": str(simulated).lower(),
         "Hypersweep-Provisional": str(provisional).lower(),
+        **({"Hypersweep-Verdict": worst(verdict)} if verdict else {}),
     }
 
 

@@ -44,6 +44,7 @@ class Upload:
             self.text("axes"),
             self.text("variable"),
             line_scan,
+            self.text("witness"),
         )
 
     def paths(self) -> Paths:

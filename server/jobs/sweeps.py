@@ -135,7 +135,8 @@ class Sweeps:
             if stream is None:
                 return {}
             job.progress("Classifying", 0, 1)
-            return {"result": self._archive.add_result(captured.record.id, stream.finish())}
+            result = stream.finish(captured.record.verdict)
+            return {"result": self._archive.add_result(captured.record.id, result)}
         except RetakeError as error:
             job.update(verdict=error.verdict)
             raise

@@ -56,7 +56,8 @@ async def import_capture(service: Admitted, scratch: Scratch, request: Request) 
     def store() -> Capture:
         specimen = upload.opening().open(*upload.paths())
         cube = specimen.cube
-        if specimen.has_references or cube.info.kind not in (None, "reflectance"):
+        is_raw = specimen.has_references or cube.info.kind not in (None, "reflectance")
+        if is_raw or (specimen.witness and not cube.info.witness):
             cube = specimen.reflectance(is_lazy=True)
         names = {
             field: text[:MOST_ID_CHARACTERS]

@@ -35,7 +35,8 @@ async def result_mask(service: Admitted, result_id: str, wanted: WantedFormat) -
 
     def respond() -> Response:
         folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
-        return mask_response(stored_layers(folder, result)["mask"], wanted, result.simulated)
+        mask = stored_layers(folder, result)["mask"]
+        return mask_response(mask, wanted, result.simulated, result.provisional, result.verdict)
 
     return await service.work(respond)
 
@@ -57,6 +58,8 @@ async def result_file(
     def respond() -> Response:
         folder, result = service.archive.result_folder(result_id), service.archive.result(result_id)
         content, (_, kind) = file_content(folder, result, name), LAYER_FILES[name]
-        return Response(content, 200, marks(result.simulated), kind.media_type)
+        return Response(
+            content, 200, marks(result.simulated, verdict=result.verdict), kind.media_type
+        )
 
     return await service.work(respond)

@@ -48,11 +48,12 @@ def references(service: Shared) -> dict[Role, Reference]:
         role: Reference(
             capture_id=newest.record.id,
             age_s=newest.age.total_seconds(),
-            fresh=newest.is_fresh,
+            fresh=newest.problem is None,
+            reason=newest.why_not_fresh,
             bands=len(newest.record.plan.wavelengths),
             range_nm=(min(newest.record.plan.wavelengths), max(newest.record.plan.wavelengths)),
         )
-        for role, newest in newest_references(rig.store, rig.settings.reference_hours).items()
+        for role, newest in newest_references(rig.store, rig.settings).items()
     }
 
 

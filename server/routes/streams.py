@@ -34,7 +34,8 @@ async def open_stream(service: Admitted, scratch: Scratch, request: Request) -> 
         white_path, dark_path = upload.path("white"), upload.path("dark")
         white = opening.read(white_path).load() if white_path else None
         dark = opening.read(dark_path, white).load() if dark_path else None
-        stream = model.stream(white, dark, wavelengths=None if white else upload.wavelengths())
+        wavelengths = None if white else upload.wavelengths()
+        stream = model.stream(white, dark, wavelengths=wavelengths, witness=opening.witness)
         return OpenStream(stream, model.simulated or bool(white and white.simulated))
 
     opened = await service.work(begin)

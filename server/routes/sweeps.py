@@ -72,7 +72,7 @@ async def sweep_mask(
         with suppress(InputError):  # Too few bands so far.
             early = await service.work(so_far.stream.peek)
             return await service.work(
-                lambda: mask_response(early.mask, wanted, early.simulated, True)
+                lambda: mask_response(early.mask, wanted, early.simulated, True, early.verdict)
             )
     cause = status.reason or (
         "Wait for it." if status.state == "running" else "It was not classified."

@@ -10,6 +10,7 @@ class Reference(BaseModel):
     capture_id: str
     age_s: float
     fresh: bool
+    reason: str | None = Field(None, description="Why it is not fresh")
     bands: int
     range_nm: tuple[float, float]
 

@@ -3,15 +3,15 @@
 import time
 import zlib
 from collections import Counter, deque
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import get_args
 
 import numpy as np
 
 from acquisition.arrays.lazy import Array
-from acquisition.cube import Role
+from acquisition.cube import Region, Role
+from simulators.conditions import STEADY, Conditions, with_witness
 from simulators.instrument import Instrument, throughput
-from simulators.optics import reflectance
 from simulators.patients import patient
 from simulators.scene import MATERIALS, Scene, SpecimenKind, scene
 
@@ -41,7 +41,10 @@ class Motion:
 
 
 class Bench:
-    """`speed` makes every physical delay that many times shorter."""
+    """`speed` makes every physical delay that many times shorter.
+
+    Of the `conditions`, the filter's error is in every sweep, and the rest in specimens only.
+    """
 
     def __init__(
         self,
@@ -50,14 +53,17 @@ class Bench:
         seed: int = 0,
         speed: float = 1.0,
         has_shutter: bool = True,
+        conditions: Conditions = STEADY,
+        witness: Region | None = None,
     ) -> None:
         self.shape, self.bits, self.seed, self.speed = shape, bits, seed, speed
-        self.has_shutter = has_shutter
+        self.has_shutter, self.conditions, self.witness = has_shutter, conditions, witness
         self.wavelength = Motion(550.0)
         self.transmission = 1.0
         self.shutter = Motion(0.0 if has_shutter else 1.0)
         self.lamp = 1.0
         self.shift_px = 0
+        self._frames_in_view = 0
         self.in_view: Role = "raw"
         self._specimen: tuple[str | None, str | None] = (None, None)
         self._instrument: Instrument | None = None
@@ -68,14 +74,14 @@ class Bench:
         return self.scene_of(*self._specimen)
 
     def present(self, role: Role, subject: str | None, specimen: str | None) -> None:
-        self.in_view, self.shift_px = role, 0
+        self.in_view, self.shift_px, self._frames_in_view = role, 0, 0
         if role == "raw":
             self._specimen = (subject, specimen)
             self.scene_of(subject, specimen)
 
     def warm_up(self) -> None:
         """Compile the kernels and build the scene, so that the first real frame is on time."""
-        reflectance(self.scene, 550)
+        self.conditions.view(self.scene, 550, 1)
         self.frame(0, 0, 1)
 
     def frame(self, began: float, ended: float, exposure_ms: float) -> Array:
@@ -89,14 +95,24 @@ class Bench:
             share = opening * count / len(moments) * throughput(nm) / throughput(nominal)
             if share:
                 light = light + self._view(nm) * float(share * self.lamp * self.transmission)
+        self._frames_in_view += 1
         return self._instrument.expose(light, nominal, exposure_ms)
 
     def _view(self, nm: float) -> Array | float:
         if self.in_view == "raw":
-            image = reflectance(self.scene, nm)
-            return np.roll(image, self.shift_px, axis=1) if self.shift_px else image
+            return self._specimen_at(nm) * self.conditions.illumination(nm)
         # For a dark, the tile stays lit and only the shutter hides it; with none, the cap does.
-        return 1.0 if self.in_view == "white" or self.has_shutter else 0.0
+        if self.in_view == "dark" and not self.has_shutter:
+            return 0.0
+        tile = with_witness(np.ones(self.shape, np.float32), self.witness) if self.witness else 1.0
+        filter_alone = Conditions(wavelength_error_nm=self.conditions.wavelength_error_nm)
+        return tile * filter_alone.illumination(nm)
+
+    def _specimen_at(self, nm: float) -> Array:
+        view = partial(self.conditions.view, self.scene, nm, self._frames_in_view)
+        if self.shift_px:  # The specimen slid, and the witness did not.
+            return with_witness(np.roll(view(), self.shift_px, axis=1), self.witness)
+        return view(self.witness)
 
     def _build_scene(self, subject: str | None, specimen: str | None) -> Scene:
         """Each subject ID is another patient. Words in the specimen ID choose what is shown."""

@@ -30,6 +30,8 @@ CUBE = hs.Cube(
     pixel_size_mm=0.025,
     subject="a = {b}\n;é",
     exposure_ms=[1, 2, 3, 4],
+    witness=(1, 2, 4, 5),
+    verdict=[{"check": "drift", "level": "retake", "message": "By +3 % {a = <b>}\n;é"}],
 )
 SUFFIXES = [".hdr", ".npz", ".ome.tif", ".ome.zarr", ".mat"]
 ROWS_COLS_BANDS = DATA.transpose(1, 2, 0)

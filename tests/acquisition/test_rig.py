@@ -163,6 +163,9 @@ def test_a_broken_sweep_keeps_its_frames_and_the_next_one_works(
         hs.read_cube(ready_rig.store.path(record.id))
     assert len(hs.read_cube(ready_rig.store.path(record.id), partial=True).wavelengths) >= 3
     simulated.repair()
+    if fault.kind == "drift":
+        for role in ("white", "dark"):
+            ready_rig.capture(role, step_nm=100)
     check_against_scene(ready_rig.capture().cube, simulated.bench.scene)
 
 
@@ -276,6 +279,7 @@ def test_an_unreachable_device_is_never_replaced_by_a_simulator(simulated, tmp_p
         ("settle_ms", "settle", "settle: Extra"),
         ("version = 1", "version = 2", "Upgrade"),
         ("[camera]", "[kamera]", r"no \[camera\]"),
+        ("version = 1", "witness = [1, 2, 30]", "not four whole numbers"),
         ('"sc10"', "sc10", "not valid TOML.*line"),
     ],
 )

@@ -77,9 +77,12 @@ def strike(rig, simulated, draw):
 
 
 def recover(rig, simulated):
-    """The next sweep must work, once a pulled cable is back in."""
+    """The next sweep must work, once a pulled cable is back in and a retired white is retaken."""
     for attempts_left in range(5, -1, -1):
         try:
+            if rig.store.is_retired(rig.store.newest("white").id):
+                for role in ("white", "dark"):
+                    rig.capture(role, **BANDS)
             check_against_scene(rig.capture().cube, simulated.bench.scene)
             break
         except DeviceError:
