@@ -121,6 +121,8 @@ class Cube:
         self.wavelengths: Wavelengths = nm[order]
         # In the order that they were given, which references from the same camera share.
         self.stored_wavelengths = nm
+        # In the order that they were taken, where that is known. The first may be left out since.
+        self.taken_wavelengths = nm
         self.info = known.for_bands(order)
         self.name = name
         # Where a stored capture's white and dark references lie.
@@ -154,7 +156,7 @@ class Cube:
 
     def _derive(self, data: CubeData, wavelengths: Wavelengths, info: CubeInfo) -> "Cube":
         cube = Cube(data, wavelengths, info, name=self.name)
-        cube.references = self.references
+        cube.references, cube.taken_wavelengths = self.references, self.taken_wavelengths
         return cube
 
     def __repr__(self) -> str:

@@ -58,6 +58,7 @@ class Stream:
         wavelengths: Wavelengths | None,
         info: CubeInfo,
         witness: Place | None = None,
+        align: bool = True,
     ) -> None:
         if wavelengths is None:
             wavelengths = white.wavelengths if isinstance(white, Cube) else judge.wavelengths
@@ -66,7 +67,8 @@ class Stream:
         used = self._resampling.used
         self._judge, self._needed, self._info = judge, self.wavelengths[used], info.for_bands(used)
         self._white, self._dark = _in_frames(white), _in_frames(dark)
-        self._witness = witness
+        self._witness, self._align, self._whole_info = witness, align, info
+        self._has_begun = False
         self._received = np.zeros(len(used), bool)
         self._lock = threading.Lock()
         self._busy_s = 0.0
@@ -98,6 +100,9 @@ class Stream:
             if band >= 0:
                 self._admit(band, nm, pixels).add(band, pixels)
                 self._received[band] = True
+            elif not self._has_begun:
+                self._anchor(int(place), pixels)
+            self._has_begun = True
             if self._pass and pixels.shape == self._pass.frames.shape:
                 self._pass.sample(self.wavelengths[place], pixels)
             self._busy_s += perf_counter() - started
@@ -114,7 +119,7 @@ class Stream:
         return self._judge.conclude_early(measured, known)
 
     def finish(self, verdict: Iterable[Finding] = ()) -> Result:
-        """The same result as `Model.classify` gives for these frames. `verdict` is what the
+        """The same result as `Model.classify` gives for frames in this order. `verdict` is what the
         sweep's own checks found, which is known only at its end.
         """
         with self._lock:
@@ -142,14 +147,23 @@ class Stream:
             )
         return running
 
+    def _anchor(self, place: int, pixels: Array) -> None:
+        """The first frame gives the pose, though the model does not use it."""
+        running, nm = self._pass or self._start(pixels.shape), self.wavelengths[place]
+        if running.tracker and pixels.shape == running.frames.shape:
+            cube = Cube(pixels[None], [nm], self._whole_info.for_bands(np.array([place])))
+            if (thumbnail := self._specimen(cube).thumbnail(0, self._judge.scale)) is not None:
+                running.tracker.anchor(nm, thumbnail)
+
+    def _specimen(self, cube: Cube) -> Specimen:
+        specimen = Specimen(cube, self._white, self._dark, witness=self._witness, align=self._align)
+        return specimen.corrected(*self._judge.corrections)
+
     def _start(self, frame_shape: tuple[int, ...]) -> RunningPass:
         judge = self._judge
         arrivals = Arrivals((len(self._needed), frame_shape[0], frame_shape[1]), judge.needs_frames)
         cube = Cube(arrivals.data, self._needed, self._info)
-        specimen = Specimen(
-            cube, self._white, self._dark, corrections=judge.corrections, witness=self._witness
-        )
-        frames = specimen.awaited_frames(judge.wavelengths, judge.scale)
+        frames = self._specimen(cube).awaited_frames(judge.wavelengths, judge.scale)
         self._pass = RunningPass(frames, arrivals, judge.weights)
         return self._pass
 

@@ -123,6 +123,7 @@ def read(parts: Parts, options: ReadOptions) -> Stored:
         take_bands(_checked_frames(path, wavelengths, checksums), kept),
         wavelengths[kept],
         info.for_bands(kept),
+        order=tuple(np.searchsorted(kept, list(checksums)).tolist()),
         notes={key: str(capture[key]) for key in ("state", "reason") if capture.get(key)},
         references={
             role: path.with_name(Path(name).name)

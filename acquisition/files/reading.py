@@ -59,6 +59,8 @@ def open_cube(path: StrPath, options: ReadOptions, like: Cube | None = None) -> 
             )
         cube = Cube(stored.data, nm, stored.info, name=path.name)
     cube.references = stored.references
+    if stored.order:
+        cube.taken_wavelengths = cube.stored_wavelengths[list(stored.order)]
     return cube
 
 

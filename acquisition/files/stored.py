@@ -48,6 +48,8 @@ class Stored:
     references: Mapping[str, Path] = field(default_factory=dict)
     # The file does not state them; they are its camera's usual ones, and the user's overrule them.
     has_nominal_wavelengths: bool = False
+    # The bands in the order that they were taken, if that is not the order that they lie in.
+    order: tuple[int, ...] | None = None
 
 
 def dump_info(info: CubeInfo) -> dict[str, Any]:

@@ -4,11 +4,13 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array, thinning
 from acquisition.cube import Cube, Region, Wavelengths
-from acquisition.sweeps.motion import Detail
+from acquisition.motion.tracker import Tracker
 from acquisition.sweeps.settings import SweepSettings
 from acquisition.witness import MOST_FACTOR, Witness
 
 SAMPLED_PIXELS = 20_000
+# Reflectance from here up is not followed.
+GLARE = 1.5
 
 
 class Inspector:
@@ -45,9 +47,7 @@ class Inspector:
         self.saturated_shares = np.zeros(len(wavelengths))
         self.saturated: Array = np.zeros((), bool)
         self.glare: Array = np.zeros((), bool)
-        # Of the first frame and of the latest.
-        self.details: list[Detail] = []
-        self.shifts: list[float] = []
+        self.tracker: Tracker | None = None
         self._bands_seen = 0
 
     def see(self, band: int, pixels: Array) -> None:
@@ -61,7 +61,7 @@ class Inspector:
             reflectance = (sample - dark) / lit * self._is_specimen
             self.glare = self.glare | (reflectance > 1)
             self.levels[band] = np.quantile(reflectance, 0.95)
-            self._follow(Detail(pixels))
+            self._follow(band, pixels, self._white.data[band], self._dark.data[band])
         else:
             self.levels[band] = np.median(sample)
         if not self._bands_seen:
@@ -76,10 +76,19 @@ class Inspector:
         light = float(self.witness.light[band])
         return light if 1 / MOST_FACTOR <= light <= MOST_FACTOR else 1.0
 
-    def _follow(self, detail: Detail) -> None:
-        if self.details and (shift := detail.shift_from(self.details[-1])) is not None:
-            self.shifts.append(shift)
-        self.details = [*self.details[:1], detail]
+    def _follow(self, band: int, pixels: Array, white: Array, dark: Array) -> None:
+        if self.tracker is None:
+            fixed = self.witness.footprint if self.witness else None
+            self.tracker = Tracker((pixels.shape[0], pixels.shape[1]), self.wavelengths, fixed)
+        raw, lit, unlit = (_binned(each, self.tracker.binning) for each in (pixels, white, dark))
+        reflectance = (raw - unlit) / np.maximum(lit - unlit, 1)
+        self.tracker.follow(band, np.where(reflectance < GLARE, reflectance, np.nan))
+
+
+def _binned(pixels: Array, side: int) -> Array:
+    rows, cols = (size // side for size in pixels.shape)
+    lines = pixels[: rows * side].reshape(rows, side, -1).sum(axis=1, dtype=np.float32)
+    return np.asarray(sum(lines[:, offset : cols * side : side] for offset in range(side)))
 
 
 def sampled(pixels: Array) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 from acquisition.arrays.lazy import Array
 from acquisition.errors import name_bands
 from acquisition.sweeps.inspector import Inspector, sampled
-from acquisition.sweeps.motion import Detail
 from acquisition.verdict import Finding, finding
 
 # None if it does not apply to this rig.
@@ -75,24 +74,13 @@ def tissue_signal(seen: Inspector) -> Finding:
 
 
 def motion(seen: Inspector) -> Finding:
-    first = seen.details[0]
-    if not first.has_structure():
-        message = "The field has too little detail to follow."
-        return finding("motion", "not assessed", message)
-    overall = Detail(seen.check_frame).shift_from(first)
-    if overall is None:
-        return finding(
-            "motion", "retake", "The field changed during the sweep. Hold the specimen still."
-        )
-    shift = max([overall, *seen.shifts])
-    if shift > seen.limits.max_motion_px:
-        return finding(
-            "motion",
-            "retake",
-            f"The specimen moved {shift:.1f} pixels during the sweep. Hold it still, or raise "
-            "max_motion_px in the rig file.",
-        )
-    return finding("motion", "good", f"It moved {shift:.1f} pixels at most.")
+    assert seen.tracker is not None
+    followed = seen.tracker.motion
+    found = followed.finding("motion")
+    if found.level == "good" and followed.most_px > seen.limits.max_motion_px:
+        message = f"{found.message} That is more than max_motion_px in the rig file."
+        return finding("motion", "warning", message)
+    return found
 
 
 def drift(seen: Inspector) -> Finding:

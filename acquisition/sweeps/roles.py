@@ -19,7 +19,7 @@ class RoleRules:
     references: tuple[Role, ...] = ()
     # Whether a model, if one is given, classifies it.
     is_classified: bool = False
-    # Whether it repeats its first band at the end, which shows drift and slow motion.
+    # Whether it repeats its first band at the end, which shows drift.
     has_check_frame: bool
     checks: tuple[quality.Check, ...]
 

@@ -17,5 +17,5 @@ class SweepSettings(BaseModel):
     reference_frames: int = Field(4, ge=1, le=64)
     reference_hours: float = Field(4.0, gt=0)
     max_exposure_ms: float = Field(1000.0, gt=0)
-    max_motion_px: float = Field(2.0, gt=0)
+    max_motion_px: float = Field(25.0, gt=0)
     max_drift: float = Field(0.02, gt=0)

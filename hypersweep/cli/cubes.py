@@ -1,5 +1,6 @@
 """Commands on cube files: info, convert and calibrate."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,6 +57,7 @@ def calibrate(
     variable: options.Variable = None,
     line_scan: options.LineScan = False,
     witness: options.WitnessPlace = None,
+    align: Annotated[bool, Option(help="Bring the bands into the pose of the first.")] = True,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn raw counts into reflectance; NaN where it cannot be known."""
@@ -64,7 +66,7 @@ def calibrate(
 
     options.protect_inputs(output, raw, white, dark)
     specimen = Opening(wavelengths, axes, variable, line_scan, witness).open(raw, white, dark)
-    cube = specimen.reflectance(is_lazy=True)
+    cube = replace(specimen, align=align).reflectance(is_lazy=True)
     write_cube(cube, output, overwrite=overwrite)
     print(f"Wrote {output}: {cube}")
     print_doubts(cube.info.verdict)

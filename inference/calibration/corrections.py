@@ -3,7 +3,8 @@
 A correction is given the way to read a specimen's samples, and returns a better one. If it only
 changes their limits, as a gain does, the one pass stays fused and it costs nothing. It may also
 calibrate the samples and hand on `Samples.of_reflectance`. It may read any rows, but only of the
-bands that it was asked for: a stream has no others.
+bands that it was asked for: a stream has no others. Corrections see each band as it was taken;
+aligning comes after them.
 """
 
 from collections.abc import Callable

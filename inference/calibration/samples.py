@@ -56,6 +56,9 @@ class Samples(NamedTuple):
     def strip(self, rows: slice) -> "Samples":
         return Samples(self.raw[:, rows], self.white[:, rows], self.dark[:, rows], self.limits)
 
+    def band(self, place: int) -> "Samples":
+        return Samples(*(part[place : place + 1] for part in self))
+
     def times(self, factors: Array) -> "Samples":
         """With each band's reflectance multiplied."""
         limits = self.limits.copy()

@@ -92,9 +92,7 @@ def _filtered_sums(frames: CalibratedFrames, kept: Array) -> tuple[Array, Array]
 
     def add(bands: slice, rows: slice) -> None:
         first = max(rows.start - 1, 0)
-        values = contiguous(
-            frames.samples(bands, slice(first, min(rows.stop + 1, height))).reflectance()
-        )
+        values = contiguous(frames.values(bands, slice(first, min(rows.stop + 1, height))))
         in_strips(
             lambda strip: _median_sums(
                 values,

@@ -1,7 +1,7 @@
 """The kernels of the one pass: calibrate each sample, and keep only sums of the result.
 
 Per pixel it keeps a few weighted sums over the bands; per band, the means of 5 x 5 blocks.
-The weighted sums are integers, so the order of the frames cannot change a single bit.
+The weighted sums are integers, so the order in which bands are added cannot change a bit.
 """
 
 import numpy as np
@@ -29,28 +29,25 @@ class Accumulator:
     def __init__(self, weights: Array, frame_shape: tuple[int, int], ceiling: float) -> None:
         rows, cols = frame_shape
         self.scales = SUM_RANGE / (ceiling * np.maximum(np.abs(weights).sum(axis=1), 1e-30))
-        self._weights = (weights * self.scales[:, None]).T.astype(np.float32)
+        self.weights = (weights * self.scales[:, None]).T.astype(np.float32)
         self.sums = np.zeros((rows, len(weights), cols), np.int32)
         self.reasons = np.zeros(frame_shape, np.uint8)
         self.blocks = np.empty((weights.shape[1], *block_shape(frame_shape)), np.float32)
 
     def add(self, samples: Samples, bands: slice, rows: slice) -> None:
         """`rows` starts at a multiple of `BLOCK`."""
-        sums, reasons = self.sums[rows], self.reasons[rows]
-        blocks = self.blocks[bands, rows.start // BLOCK :]
+
+        def add(strip: slice) -> None:
+            own = slice(rows.start + strip.start, rows.start + strip.stop)
+            self.add_strip(samples.strip(strip), bands, own)
+
+        in_strips(add, samples.raw.shape[1], samples.raw[:, 0].size, BLOCK)
+
+    def add_strip(self, samples: Samples, bands: slice, rows: slice) -> None:
+        """The same, in the caller's thread."""
         accumulate = _accumulate_pixels if samples.keep_bands_together() else _accumulate_rows
-        in_strips(
-            lambda strip: accumulate(
-                *samples.strip(strip),
-                self._weights[bands],
-                sums[strip],
-                reasons[strip],
-                blocks[:, strip.start // BLOCK :],
-            ),
-            len(reasons),
-            samples.raw[:, 0].size,
-            BLOCK,
-        )
+        blocks = self.blocks[bands, rows.start // BLOCK :]
+        accumulate(*samples, self.weights[bands], self.sums[rows], self.reasons[rows], blocks)
 
     def void(self, pixels: Array, reason: Reason) -> None:
         """Take back pixels that proved invalid after they were summed."""
@@ -81,6 +78,18 @@ def sum_blocks(columns: Array, out: Array) -> None:
 
 
 @kernel(inline="always")
+def block_means(columns: Array, rows: int, cols: int, means: Array) -> int:
+    """From the sums of `rows` rows. Gives how many of the means are NaN."""
+    sum_blocks(columns, means)
+    means[-1] *= np.float32(BLOCK / (cols - (len(means) - 1) * BLOCK))
+    share, spoiled = np.float32(1 / (BLOCK * rows)), 0
+    for block in range(len(means)):
+        means[block] *= share
+        spoiled += means[block] != means[block]
+    return spoiled
+
+
+@kernel(inline="always")
 def _close_blocks(
     raw: Array,
     white: Array,
@@ -95,12 +104,7 @@ def _close_blocks(
     Invalid samples are rare, so they are sought only in blocks whose mean shows one.
     """
     rows, cols = raw.shape
-    sum_blocks(columns, means)
-    means[-1] *= np.float32(BLOCK / (cols - (len(means) - 1) * BLOCK))
-    share, spoiled = np.float32(1 / (BLOCK * rows)), 0
-    for block in range(len(means)):
-        means[block] *= share
-        spoiled += means[block] != means[block]
+    spoiled = block_means(columns, rows, cols, means)
     for block in range(len(means) if spoiled else 0):
         if means[block] != means[block]:
             for y in range(rows):

@@ -11,6 +11,8 @@ from acquisition.arrays.lazy import Array
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
 from inference.measuring.blocks import BLOCK
+from inference.measuring.following import followed
+from inference.measuring.moved_bands import add_in_pose
 from inference.reasons import Reason
 
 MOST_SUM_BYTES = 400 * 2**20
@@ -28,6 +30,8 @@ class Measured:
 
     @classmethod
     def of(cls, frames: CalibratedFrames, summed: Accumulator) -> Self:
+        if frames.motion and any(pose.lost is not None for pose in frames.poses):
+            summed.void(frames.motion.lost_pixels(), Reason.MOTION)
         if patch := frames.under_witness:
             summed.void_rectangle(patch, Reason.WITNESS)
         spectra = frames.resampling.apply(summed.blocks)
@@ -40,13 +44,17 @@ def accumulator_for(frames: CalibratedFrames, weights: Array) -> Accumulator:
 
 
 def measure(frames: CalibratedFrames, weights: Array) -> Measured:
-    accumulator = accumulator_for(frames, weights)
-    # Counts in memory are used where they lie, so tiles would save nothing.
-    is_ready = all(isinstance(s, np.ndarray) and s.dtype == np.uint16 for s in frames.sources)
-    whole = slice(0, frames.cube.shape[0]), slice(0, frames.shape[0])
-    for bands, rows in [whole] if is_ready else frames.tiles(BLOCK):
-        accumulator.add(frames.samples(bands, rows), bands, rows)
-    return Measured.of(frames, accumulator)
+    """The first pass takes the bands as they lay. A still specimen needs no second."""
+    if frames.awaits_motion or not frames.poses:
+        summed = accumulator_for(frames, weights)
+        for bands, rows in frames.parts(BLOCK):
+            summed.add(frames.as_taken(bands, rows), bands, rows)
+        frames = followed(frames, summed.blocks)
+    if poses := frames.poses:
+        summed = accumulator_for(frames, weights)
+        for bands, rows in frames.parts(BLOCK):
+            add_in_pose(summed, frames.as_taken, bands, rows, poses[bands])
+    return Measured.of(frames, summed)
 
 
 def block_spectra(frames: CalibratedFrames) -> Array:
@@ -61,6 +69,7 @@ def measure_each(frames: CalibratedFrames, weights: Sequence[Array]) -> Iterator
     for first in range(0, len(weights), per_pass):
         batch = weights[first : first + per_pass]
         together = measure(frames, np.vstack(batch))
+        frames = together.frames
         for start, end in pairwise(accumulate(map(len, batch), initial=0)):
             sums, scales = together.sums[:, start:end], together.scales[start:end]
             yield replace(together, sums=sums, scales=scales)

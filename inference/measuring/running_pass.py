@@ -6,9 +6,13 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array, LazyArray, Shape
 from acquisition.cube import Cube
+from acquisition.motion.poses import Pose
+from acquisition.motion.warping import warped
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.calibration.samples import COUNT_TYPES
 from inference.calibration.spot_check import spot_check
+from inference.measuring.following import thumbnails, tracker_for
+from inference.measuring.moved_bands import add_in_pose
 from inference.measuring.one_pass import Measured, accumulator_for
 from inference.reasons import Reason
 
@@ -46,12 +50,13 @@ class Arrivals:
 
 
 class RunningPass:
-    """It ends with what `measure` gives for the whole cube, whatever the order of the frames."""
+    """It ends with what `measure` gives for the whole cube, were it taken in this order."""
 
     def __init__(self, frames: CalibratedFrames, arrivals: Arrivals, weights: Array) -> None:
         self.frames, self._arrivals = frames, arrivals
         self._accumulator = accumulator_for(frames, weights)
         self._accumulator.blocks[:] = 0
+        self.tracker = tracker_for(frames) if frames.awaits_motion else None
         self._samples: dict[float, Array] = {}
         # Each pixel's highest count, where the level of clipping will be known only at the end.
         self._highest: Array | None = None
@@ -59,11 +64,16 @@ class RunningPass:
     def add(self, band: int, pixels: Array) -> None:
         self._arrivals.put(band, pixels)
         bands, rows = slice(band, band + 1), slice(0, len(pixels))
-        self._accumulator.add(self.frames.samples(bands, rows), bands, rows)
+        frames, pose = self.frames, Pose()
+        if self.tracker:
+            pose = self.tracker.follow(band, thumbnails(frames, bands)[0])
+        add_in_pose(self._accumulator, frames.as_taken, bands, rows, [pose])
         self._arrivals.release()
         references = self.frames.references
         if references and not references.clipping.is_stated:
             highest = np.fmax(pixels, references.white[band])
+            if pose.field:
+                highest = warped(highest, pose.field.warp(pixels.shape[1]), is_highest=True)
             self._highest = highest if self._highest is None else np.fmax(self._highest, highest)
 
     def sample(self, nm: float, pixels: Array) -> None:
@@ -73,15 +83,18 @@ class RunningPass:
 
     def so_far(self, known: Array) -> Measured:
         """A copy with the spectra's `known` bands, and each pixel's plain sum."""
-        live = Measured.of(self.frames, self._accumulator)
+        live = Measured.of(self._followed(), self._accumulator)
         spectra, totals = live.spectra[known], live.sums[:, :1].copy()
         return replace(live, spectra=spectra, reasons=live.reasons.copy(), sums=totals)
 
     def finish(self) -> Measured:
-        frames = self.frames
+        frames = self._followed()
         if frames.wants_sample:
             frames = frames.checked(Cube(list(self._samples.values()), list(self._samples)))
         if frames.references and self._highest is not None:
             clipped = self._highest >= frames.references.clipping.level
             self._accumulator.void(clipped, Reason.SATURATED)
         return Measured.of(frames, self._accumulator)
+
+    def _followed(self) -> CalibratedFrames:
+        return replace(self.frames, motion=self.tracker.motion) if self.tracker else self.frames

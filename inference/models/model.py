@@ -88,11 +88,14 @@ class Model:
         *,
         line_scan: bool = False,
         witness: Place | None = None,
+        align: bool = True,
     ) -> Result:
         """Classify raw counts with their references, or a reflectance cube with none. The
         options are those of `calibrate`.
         """
-        return self.classify_specimen(Specimen(cube, white, dark, line_scan, witness=witness))
+        return self.classify_specimen(
+            Specimen(cube, white, dark, line_scan, witness=witness, align=align)
+        )
 
     def classify_specimen(self, specimen: Specimen) -> Result:
         started = perf_counter()
@@ -107,12 +110,13 @@ class Model:
         wavelengths: Wavelengths | None = None,
         info: CubeInfo | None = None,
         witness: Place | None = None,
+        align: bool = True,
     ) -> Stream:
         """Classify frames as they arrive. They lie on `wavelengths`, by default the white's or
         else the model's. `info` describes the sweep, and is checked against the references.
         """
         self.check_origin(info or CubeInfo())
-        return Stream(self, white, dark, wavelengths, info or CubeInfo(), witness)
+        return Stream(self, white, dark, wavelengths, info or CubeInfo(), witness, align)
 
     def for_patient(
         self,
@@ -207,6 +211,7 @@ class Model:
             self.identity,
             measured.frames.cube.info,
             measured.frames.verdict,
+            measured.frames.motion.by_band if measured.frames.motion else (),
         )
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:

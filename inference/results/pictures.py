@@ -11,13 +11,6 @@ from inference.specimen import Specimen
 RED_GREEN_BLUE_NM = np.array([620, 545, 470])
 
 
-def band_images(specimen: Specimen, bands: Array) -> Array:
-    """A few bands as float32, calibrated if they are raw."""
-    if specimen.has_references:
-        return np.asarray(specimen.reflectance(bands).data)
-    return np.asarray(specimen.cube.take(bands).data, np.float32)
-
-
 def color(specimen: Specimen) -> Array:
     """(rows, cols, 3) uint8. False color, from three spread bands, if the range is not visible."""
     wavelengths = specimen.cube.wavelengths
@@ -26,7 +19,7 @@ def color(specimen: Specimen) -> Array:
     if distance.min(axis=1).max() > 40:
         bands = (np.array([0.85, 0.5, 0.15]) * len(wavelengths)).astype(int)
     distinct, channels = np.unique(bands, return_inverse=True)
-    levels = gray(band_images(specimen, distinct))
+    levels = gray(specimen.images(distinct))
     return np.stack([levels[channel] for channel in channels], axis=-1)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from acquisition.annotations.classes import NORMAL, NOT_ASSESSED, TUMOR, Classes
 from acquisition.arrays.lazy import Array
 from acquisition.cube import RESEARCH_NOTICE, CubeInfo
+from acquisition.motion.poses import BandMotion
 from acquisition.verdict import Finding, worst
 from inference.measuring.regions import find_regions
 from inference.reasons import EXPLANATIONS, Reason
@@ -29,6 +30,7 @@ class Result:
 
     `scores` has a plane for each of `classes` but the first, which has what they leave. `verdict`
     holds what each check found, of the capture and of how far the model can be trusted on it.
+    `motion` has an entry for each band that was moved into the pose of the first.
     """
 
     classes: Classes
@@ -40,6 +42,7 @@ class Result:
     model: dict[str, Any]
     info: CubeInfo
     verdict: tuple[Finding, ...] = ()
+    motion: tuple[BandMotion, ...] = ()
     provisional: bool = False
     stage_ms: dict[str, float] = field(default_factory=dict)
 
@@ -133,6 +136,7 @@ class Result:
             model=self.model,
             stage_ms=self.stage_ms,
             verdict=list(self.verdict),
+            motion=list(self.motion),
         ).model_dump(mode="json")
 
     def _in_mm2(self, pixels: int) -> float | None:

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from acquisition.motion.poses import BandMotion
 from acquisition.verdict import Finding
 
 
@@ -40,3 +41,4 @@ class Summary(BaseModel):
     stage_ms: dict[str, float]
     # Version 1 had none of what follows.
     verdict: list[Finding] = []
+    motion: list[BandMotion] = []

@@ -142,9 +142,7 @@ async def capture_image(
         if nm is None:
             return picture_response(pictures.color(Specimen(cube)), cube.simulated)
         band = np.atleast_1d(np.abs(cube.wavelengths - nm).argmin())
-        return picture_response(
-            pictures.gray(pictures.band_images(Specimen(cube), band))[0], cube.simulated
-        )
+        return picture_response(pictures.gray(Specimen(cube).images(band))[0], cube.simulated)
 
     return await service.work(respond)
 

@@ -62,7 +62,7 @@ class Bench:
         self.transmission = 1.0
         self.shutter = Motion(0.0 if has_shutter else 1.0)
         self.lamp = 1.0
-        self.shift_px = 0
+        self.shift_px, self.is_upset = 0, False
         self._frames_in_view = 0
         self.in_view: Role = "raw"
         self._specimen: tuple[str | None, str | None] = (None, None)
@@ -75,6 +75,7 @@ class Bench:
 
     def present(self, role: Role, subject: str | None, specimen: str | None) -> None:
         self.in_view, self.shift_px, self._frames_in_view = role, 0, 0
+        self.is_upset = False
         if role == "raw":
             self._specimen = (subject, specimen)
             self.scene_of(subject, specimen)
@@ -110,6 +111,8 @@ class Bench:
 
     def _specimen_at(self, nm: float) -> Array:
         view = partial(self.conditions.view, self.scene, nm, self._frames_in_view)
+        if self.is_upset:  # It was knocked, and came to lie the other way round.
+            return with_witness(view()[::-1, ::-1], self.witness)
         if self.shift_px:  # The specimen slid, and the witness did not.
             return with_witness(np.roll(view(), self.shift_px, axis=1), self.witness)
         return view(self.witness)

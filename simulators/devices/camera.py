@@ -84,6 +84,7 @@ class _Connection(socketserver.StreamRequestHandler):
         server.is_drifting |= kind == "drift"
         bench.lamp *= 1 - DRIFT_PER_FRAME * (server.is_drifting and bench.lamp > 0.7)
         bench.shift_px += MOTION_PX * (kind == "motion")
+        bench.is_upset |= kind == "upset"
 
         began = time.perf_counter()
         ended = began + request["ms"] / 1e3 / bench.speed

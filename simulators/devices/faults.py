@@ -10,7 +10,7 @@ LINE_FAULTS = ("late", "garbled", "missing", "unplug")
 FAULTS = {
     "filter": LINE_FAULTS,
     "shutter": LINE_FAULTS,
-    "camera": ("stale", "dropped", "hang", "unplug", "drift", "motion"),
+    "camera": ("stale", "dropped", "hang", "unplug", "drift", "motion", "upset"),
 }
 
 

@@ -140,7 +140,7 @@ def test_a_tile_curve_scales_the_reflectance(simulated, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (Fault("camera", "motion", 9), "moved"),
+        (Fault("camera", "upset", 9), "moved"),
         (Fault("camera", "drift", 9), "light changed"),
         (Fault("camera", "stale", 9, times=3), "earlier exposure"),
         (Fault("camera", "dropped", 9, times=3), "dropped"),

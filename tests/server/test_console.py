@@ -134,7 +134,7 @@ def test_a_day_at_the_bench(page, url, client, simulated):
     press(page, "Cancel")
     expect(page.locator("#failure")).to_contain_text("Partial capture, cancelled")
     simulated.camera.readout_s = 0
-    simulated.faults.inject(Fault("camera", "motion", 9))
+    simulated.faults.inject(Fault("camera", "upset", 9))
     press(page, "Capture")
     expect(page.locator("#alert")).to_contain_text("The specimen moved")
     look(page, "failed")

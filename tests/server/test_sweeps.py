@@ -90,7 +90,7 @@ def test_failures_say_why(client, simulated):
 
 
 def test_a_sweep_that_must_be_retaken_keeps_its_verdict(client, swept, simulated):
-    simulated.faults.inject(Fault("camera", "motion", 9))
+    simulated.faults.inject(Fault("camera", "upset", 9))
     failed = client.get_sweep(client.start_sweep().id, wait=True)
     assert (failed.state, failed.result) == ("failed", None)
     assert "retake" in {finding.level for finding in failed.verdict}

@@ -16,6 +16,7 @@ import numpy as np
 import hypersweep as hs
 from acquisition.errors import CancelledError, DeviceError
 from acquisition.files.own_zarr import read_journal
+from simulators.devices.camera import MOTION_PX
 from simulators.devices.faults import FAULTS, Fault
 from simulators.optics import reflectance
 from simulators.rig import SimulatedRig
@@ -23,6 +24,7 @@ from simulators.rig import SimulatedRig
 BANDS = {"range_nm": (480, 780), "step_nm": 50}
 TIMEOUT_S = 0.06
 LONGEST_SWEEP_S = 20
+MOST_SLIDES = 5
 CAPTURING_FOREVER = """
 import sys, hypersweep as hs
 with hs.open_rig(sys.argv[1]) as rig:
@@ -34,10 +36,14 @@ with hs.open_rig(sys.argv[1]) as rig:
 def check_against_scene(cube, scene):
     """Within noise everywhere, and with no bias in any band; a 1 nm shift breaks that."""
     measured = cube if cube.info.kind is None else hs.calibrate(cube)
-    for nm, frame in zip(measured.wavelengths, measured.data, strict=True):
-        true = reflectance(scene, nm)
+    # A specimen that slid is back in its first pose, less the columns that left the field.
+    has_slid = "alignment" in {found.check for found in measured.info.verdict}
+    stayed = slice(-MOST_SLIDES * MOTION_PX - 1 if has_slid else None)
+    for nm, frame in zip(measured.wavelengths, np.asarray(measured.data)[..., stayed], strict=True):
+        true = reflectance(scene, nm)[:, stayed]
         assert np.isnan(frame).mean() < 0.05, f"{nm} nm is not valid"
-        assert np.nanstd(frame - true) < 0.012, f"{nm} nm is not the scene"
+        # Resampling adds to the error along the specimen's edge. Unaligned, it would be 0.08.
+        assert np.nanstd(frame - true) < (0.02 if has_slid else 0.012), f"{nm} nm is not the scene"
         # The limit on drift lets the lamp change by 2 %.
         assert abs(np.nanmean(frame - true)) < 0.021 * true.mean(), f"{nm} nm is biased"
 
@@ -51,9 +57,15 @@ def strike(rig, simulated, draw):
         timer.cancel()
         after = draw.randrange({"filter": 40, "shutter": 9, "camera": 7}[device])
         # A change before the first frame is a new scene or lamp, which no sweep can see.
-        after = max(after, 1) if kind in ("motion", "drift") else after
+        after = max(after, 1) if kind in ("motion", "upset", "drift") else after
         simulated.faults.inject(
-            Fault(device, kind, after, draw.choice([1, 1, 2, 5]), draw.uniform(0.5, 2) * TIMEOUT_S)
+            Fault(
+                device,
+                kind,
+                after,
+                draw.choice([1, 1, 2, MOST_SLIDES]),
+                draw.uniform(0.5, 2) * TIMEOUT_S,
+            )
         )
     known, started = set(rig.store.ids()), time.monotonic()
     timer.start()

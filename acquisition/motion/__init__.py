@@ -1,0 +1,1 @@
+"""Following a specimen from frame to frame, and resampling frames into one pose."""
