@@ -6,7 +6,7 @@ from PIL import Image
 
 import hypersweep as hs
 from inference.measuring.blocks import block_counts
-from inference.training import stages
+from inference.training import surveys
 from tests.support.helpers import TOKEN, WAVELENGTHS, serving
 from tests.support.processes import cli
 
@@ -86,9 +86,9 @@ def test_every_entrance_voids_the_same_samples(spoiled, model, unseen, tmp_path,
     for name, cube in calibrated.items():
         np.testing.assert_array_equal(np.isnan(cube.data), planted > 0, name)
 
-    monkeypatch.setattr(stages, "SURVEYED_BLOCKS", pixels.size)
+    monkeypatch.setattr(surveys, "SURVEYED_BLOCKS", pixels.size)
     case = hs.Case("p", cubes[0], np.zeros(pixels.shape), *cubes[1:])
-    surveyed = stages.survey(case, WAVELENGTHS, "reflectance")
+    surveyed = surveys.survey(case, WAVELENGTHS, "reflectance")
     is_spoiled = (pixels > 0) | (result.reasons == hs.Reason.GLARE)
     assert len(surveyed.labels) == np.sum(block_counts(is_spoiled) == 0)
 

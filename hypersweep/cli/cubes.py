@@ -83,6 +83,7 @@ def _model_facts(path: Path) -> dict[str, Any]:
         else _span(model.wavelengths),
         "threshold": f"{model.threshold:.4g}",
         "training patients": model.card.training_patients,
+        "validation": " ".join(model.card.trust_in_words),
         "notes": " ".join(model.card.notes) or None,
     }
 

@@ -83,7 +83,7 @@ def train(
     model.save(output)
     with contextlib.suppress(OSError):
         checkpoints.rmdir()
-    print(*model.card.notes, f"Wrote {output}: {model}", sep="\n")
+    print(*model.card.notes, *model.card.trust_in_words, f"Wrote {output}: {model}", sep="\n")
 
 
 @_with_shared_options
@@ -109,7 +109,7 @@ def evaluate(
 ) -> None:
     """Validate methods on held-out patients, and write tables and a report."""
     from inference.evaluation import validation
-    from inference.evaluation.metrics import METRICS
+    from inference.evaluation.metrics import FORCED, SERVED
     from inference.evaluation.results import mean_and_sd
 
     options.check_output(output)
@@ -127,9 +127,10 @@ def evaluate(
             **shared,
         )
     for group, table in evaluation.summary().items():
-        rows = [[name, *map(mean_and_sd, metrics.values())] for name, metrics in table.items()]
-        print_table([[f"patients: {group}", *METRICS], *rows])
-        print()
+        for part, names in (("forced choice", FORCED), ("served mask", SERVED)):
+            rows = [[name, *(mean_and_sd(own[m]) for m in names)] for name, own in table.items()]
+            print_table([[f"{group}: {part}", *names], *rows])
+            print()
     print(evaluation.caption, f"Wrote {output / 'report.html'} and its tables.", sep="\n")
 
 

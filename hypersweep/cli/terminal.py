@@ -10,7 +10,7 @@ from acquisition.progress import Progress
 
 LOG_EVERY_S = 5.0
 OPTION_IN_MESSAGE = (
-    r"`(axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler|sensitivity|split"
+    r"`(as_published|axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler|sensitivity|split"
     r"|threshold|variable|wavelengths|white)(?:_nm)?`"
 )
 

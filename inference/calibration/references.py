@@ -44,6 +44,7 @@ class References:
         dark = _with_bands("dark", dark, wavelengths).crop(capture.region)
         described = {"the capture": capture, self._names["white"]: white.info}
         _check_settings(described | {self._names["dark"]: dark.info}, wavelengths)
+        self._exposure_ms = np.array(white.info.exposure_ms or 1.0)
         self.tile_reflectance = np.array(white.info.tile_reflectance or 1.0)
 
         if stated := capture.saturation or white.info.saturation:
@@ -63,6 +64,11 @@ class References:
         self._span = self._white_level - self._dark_level
         self._lit = self._span > self.floor
         self._check_light()
+
+    @property
+    def lamp(self) -> Array:
+        """The white's light in each band: per ms, or else as if all had one exposure."""
+        return np.asarray(self._span / self._exposure_ms)
 
     def require_lit(self) -> None:
         """Classification needs every band: one that is dark throughout would void all pixels."""

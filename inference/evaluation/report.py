@@ -12,7 +12,7 @@ from acquisition.disk import publishing
 from acquisition.tables import to_csv
 from inference.cohorts.cohort import Cohort
 from inference.evaluation import figures
-from inference.evaluation.metrics import METRICS
+from inference.evaluation.metrics import FORCED, METRICS, SERVED
 from inference.evaluation.results import UNDEFINED, Evaluation, mean_and_sd
 from inference.evaluation.scoring import ADAPTED
 from inference.features.components import Basis
@@ -20,16 +20,11 @@ from inference.features.superpixels import Superpixels
 from inference.training.catalog import PLAIN_METHOD
 from inference.training.method import Method
 from inference.training.options import TrainingOptions
-from inference.training.stages import Survey, fit_preprocessing
+from inference.training.preprocessing import fit_preprocessing
+from inference.training.surveys import Survey
 from inference.training.workers import Workers
 
-TITLES = dict(
-    zip(
-        METRICS,
-        ("Sensitivity", "Specificity", "Accuracy", "AUC", "Dice", "Not assessed", "Balanced error"),
-        strict=True,
-    )
-)
+PARTS = {"Forced choice": len(FORCED), "Served mask": len(SERVED)}
 LATEX_SPECIALS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -54,7 +49,7 @@ def write_report(
     # These components are only drawn; every fold's model has a basis of its own.
     basis = Basis.fit(np.concatenate([survey.spectra for survey in surveys]))
     drawn = Superpixels(basis=basis, per_cube=evaluation.as_published)
-    card = fit_preprocessing(cohort, surveys, Method(PLAIN_METHOD, TrainingOptions()))
+    card = fit_preprocessing(cohort, surveys, Method(PLAIN_METHOD, TrainingOptions())).card
     card = card.model_copy(update={"features": drawn})
     panels = workers.map(
         "Drawing specimens", figures.specimen_panels, [(case, card) for case in cohort.cases]
@@ -76,7 +71,8 @@ def write_report(
         .from_string(template)
         .render(
             evaluation=evaluation,
-            titles=TITLES,
+            titles=METRICS,
+            parts=PARTS,
             mean_and_sd=mean_and_sd,
             notes={
                 m: next(s.notes for s in evaluation.scores if s.method == m)
@@ -96,13 +92,15 @@ def latex(evaluation: Evaluation) -> str:
     lines = []
     for group, table in evaluation.summary().items():
         caption = f"Patients: {group}. Mean ± SD over patients. {evaluation.caption}"
-        rows = [["Method", *TITLES.values()]]
+        rows = [["Method", *METRICS.values()]]
         rows += [[method, *map(mean_and_sd, metrics.values())] for method, metrics in table.items()]
         header, *body = (" & ".join(map(_escaped, row)) + r" \\" for row in rows)
         lines += [r"\begin{table}", rf"\caption{{{_escaped(caption)}}}"]
         lines += [
-            rf"\begin{{tabular}}{{l{'c' * len(TITLES)}}}",
+            rf"\begin{{tabular}}{{l{'c' * len(METRICS)}}}",
             r"\hline",
+            "".join(rf" & \multicolumn{{{n}}}{{c}}{{{part}}}" for part, n in PARTS.items())
+            + r" \\",
             header,
             r"\hline",
             *body,

@@ -10,11 +10,12 @@ from acquisition.arrays.lazy import Array
 from acquisition.errors import InputError
 from inference.cohorts.case import Case
 from inference.evaluation.metrics import Tally
+from inference.features.base import Examples
 from inference.models.model import Model
-from inference.models.model_file import ModelCard
+from inference.training.finishing import finish
 from inference.training.method import Method
-from inference.training.recipe import Run, TrainingSet
-from inference.training.stages import finish
+from inference.training.preprocessing import Preprocessing
+from inference.training.recipe import Run
 
 ADAPTED = "+patient"
 THUMBNAIL_WIDTH = 220
@@ -41,12 +42,12 @@ def thumbnail(image: Array) -> Array:
 def run_fold(
     name: str,
     method: Method,
-    card: ModelCard,
-    training: TrainingSet,
+    prepared: Preprocessing,
+    entries: Sequence[tuple[str, Examples]],
     held_out: Sequence[Case],
     for_patient: bool,
 ) -> list[PatientScore]:
-    model = finish(card, training, method, Run())
+    model = finish(prepared, entries, method, Run())
     by_patient: dict[str, list[Case]] = {}
     for case in held_out:
         by_patient.setdefault(case.patient, []).append(case)

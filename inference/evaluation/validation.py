@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from acquisition.annotations.classes import Classes
 from acquisition.arrays.threads import cores
 from acquisition.disk import StrPath
 from acquisition.errors import InputError
@@ -19,12 +18,12 @@ from inference.cohorts.splits import Fold, Split, describe_split, plan_folds
 from inference.evaluation.results import Evaluation
 from inference.evaluation.scoring import PatientScore, run_fold
 from inference.features.base import Examples
-from inference.models.model_file import ModelCard
 from inference.training.catalog import DEFAULT_METHOD
+from inference.training.extraction import examples_per_case, extract
 from inference.training.method import Method, split_options
 from inference.training.options import TrainingOptions
-from inference.training.recipe import TrainingSet
-from inference.training.stages import examples_per_case, extract, fit_preprocessing, survey_all
+from inference.training.preprocessing import Preprocessing, fit_preprocessing
+from inference.training.surveys import survey_all
 from inference.training.workers import Workers
 
 MOST_HELD_SPECIMENS = 2000
@@ -36,7 +35,7 @@ class Trial:
 
     name: str
     method: Method
-    card: ModelCard
+    prepared: Preprocessing
     fold: Fold
 
 
@@ -67,14 +66,14 @@ def evaluate(
         surveys = survey_all(replace(opened, cases=cases), workers)
         shell = replace(opened, cases=[])
         pairs = [(name, fold) for name in variants for fold in plan]
-        cards = workers.map_apart(
+        preprocessed = workers.map_apart(
             "Fitting preprocessing",
             fit_preprocessing,
             [(shell, [surveys[n] for n in fold.training], variants[name]) for name, fold in pairs],
         )
         trials = [
-            Trial(name, variants[name], card, fold)
-            for (name, fold), card in zip(pairs, cards, strict=True)
+            Trial(name, variants[name], prepared, fold)
+            for (name, fold), prepared in zip(pairs, preprocessed, strict=True)
         ]
         scored = [
             score
@@ -108,7 +107,13 @@ def _run(
         "Extracting features",
         extract,
         [
-            (case, [(trial.card, examples_per_case(trial.method, len(cases))) for trial in own])
+            (
+                case,
+                [
+                    (trial.prepared.card, examples_per_case(trial.method, len(cases)))
+                    for trial in own
+                ],
+            )
             for case, own in zip(cases, users, strict=True)
         ],
     )
@@ -117,15 +122,7 @@ def _run(
         for trial, examples in zip(own, found, strict=True):
             training[trial].append((case.patient, examples))
     calls = [
-        (
-            t.name,
-            t.method,
-            t.card,
-            TrainingSet(Classes(t.card.classes), training[t]),
-            t.fold.held_out,
-            for_patient,
-        )
-        for t in trials
+        (t.name, t.method, t.prepared, training[t], t.fold.held_out, for_patient) for t in trials
     ]
     scored = workers.map_apart("Training and scoring folds", run_fold, calls)
     return [score for fold in scored for score in fold]
@@ -137,7 +134,7 @@ def _within_memory(trials: list[Trial]) -> Iterator[list[Trial]]:
     held = 0
     for trial in trials:
         batch.append(trial)
-        held += len(trial.fold.training) * trial.card.features.is_fitted
+        held += len(trial.fold.training) * trial.prepared.card.features.is_fitted
         if trial is trials[-1] or (held >= MOST_HELD_SPECIMENS and len(batch) % cores() == 0):
             yield batch
             batch, held = [], 0

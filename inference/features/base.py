@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -20,10 +20,14 @@ Classifier = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """Per block. `coordinates` are brightness, then shape, in units of the training spread."""
+    """Per block. `coordinates` are brightness, then shape, in units of the training spread.
+
+    A block is `lit` if it is about as bright as tissue, and `familiar` if its shape fits too.
+    """
 
     coordinates: Array
     familiar: Array
+    lit: Array
     measurable: Array
 
     def accepted(self) -> Array:
@@ -32,6 +36,13 @@ class Screening:
         padded = np.pad(self.familiar, 1)
         beside = np.any([padded[y : y + rows, x : x + cols] for y, x in np.ndindex(3, 3)], axis=0)
         return np.asarray(self.familiar | (beside & ~self.measurable))
+
+
+class TissueAxes(NamedTuple):
+    """The training tissue's mean log spectrum, and what turns a difference into coordinates."""
+
+    center: Array
+    projection: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +79,10 @@ class Features(BaseModel, ABC):
         self, measured: Measured, screening: Screening, truth: Truth, most: int
     ) -> Examples:
         """Training inputs, computed as `score` computes them."""
+
+    @abstractmethod
+    def regained(self, x: Array, log_gains: Array, axes: TissueAxes) -> Array:
+        """The inputs as they would be with each band multiplied, by a row of gains for each."""
 
     @abstractmethod
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from acquisition.annotations.classes import NO_CLASS
 from acquisition.annotations.ground_truth import Truth
 from acquisition.arrays.lazy import Array, thinning
-from inference.features.base import Classifier, Examples, Features, Screening
+from inference.features.base import Classifier, Examples, Features, Screening, TissueAxes
 from inference.features.components import Basis
 from inference.features.refinement import refine
 from inference.measuring.blocks import block_labels
@@ -42,6 +42,11 @@ class BlockImage(Features):
             labels[None, ::step, ::step].copy(),
             int((labels != NO_CLASS).sum()),
         )
+
+    def regained(self, x: Array, log_gains: Array, axes: TissueAxes) -> Array:
+        shifts = np.pad(log_gains @ axes.projection.T, ((0, 0), (0, 1))).astype(np.float32)
+        moved = np.multiply(shifts[:, :, None, None], x[:, -1:], out=np.empty_like(x))
+        return np.asarray(np.add(moved, x, out=moved))
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
         scores = classify(_input(screening))[:, 0]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
-from inference.features.base import Classifier, Features, Screening, score_where
+from inference.features.base import Classifier, Features, Screening, TissueAxes, score_where
 from inference.measuring.one_pass import Measured, measure
 from inference.measuring.spectra import principal_axes
 
@@ -73,6 +73,13 @@ class ComponentFeatures(Features):
             *measured.reasons.shape,
         )
         return images
+
+    def regained(self, x: Array, log_gains: Array, axes: TissueAxes) -> Array:
+        """Two components do not hold the spectrum, so they move as the usual tissue's would."""
+        if self.per_cube:
+            return x
+        up, down = (np.exp(axes.center + half * log_gains) for half in (0.5, -0.5))
+        return np.asarray(x + self.basis.transform(up) - self.basis.transform(down))
 
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
         tissue = spectra[:, screening.familiar].T

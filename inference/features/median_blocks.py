@@ -16,6 +16,7 @@ from inference.features.base import (
     Examples,
     Features,
     Screening,
+    TissueAxes,
     drawn_examples,
     score_where,
 )
@@ -57,6 +58,9 @@ class MedianBlocks(Features):
         blocks = self.blocks(measured)
         labels = np.where(np.isnan(blocks[0]), NO_CLASS, block_labels(truth))
         return drawn_examples(blocks.reshape(len(blocks), -1).T, labels, most)
+
+    def regained(self, x: Array, log_gains: Array, axes: TissueAxes) -> Array:
+        return np.asarray(x * np.exp(log_gains, dtype=np.float32))
 
     def score(self, measured: Measured, screening: Screening, classify: Classifier) -> Array:
         blocks = self.blocks(measured)

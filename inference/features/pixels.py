@@ -12,6 +12,7 @@ from inference.features.base import (
     Examples,
     Features,
     Screening,
+    TissueAxes,
     draw,
     drawn_examples,
     score_where,
@@ -59,6 +60,9 @@ class PixelSpectra(Features):
             [self._score(strip, valid[rows], classify) for rows, strip in measured.frames.strips()],
             axis=1,
         )
+
+    def regained(self, x: Array, log_gains: Array, axes: TissueAxes) -> Array:
+        return correct_curvature(x * np.exp(log_gains, dtype=np.float32))
 
     def score_blocks(self, spectra: Array, screening: Screening, classify: Classifier) -> Array:
         return self._score(spectra, screening.familiar, classify)

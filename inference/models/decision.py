@@ -1,4 +1,4 @@
-"""From the tumor's score to a mask. Clean-ups move the score too, so the two always agree."""
+"""From the tumor's score to a mask. Where it is assessed, the two always agree."""
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,11 +10,13 @@ from acquisition.arrays.threads import in_strips
 from inference.measuring.regions import Runs, find_regions
 from inference.reasons import Reason
 
-UNFAMILIAR = np.uint8(Reason.UNFAMILIAR)
+UNFAMILIAR, UNCERTAIN = np.uint8(Reason.UNFAMILIAR), np.uint8(Reason.UNCERTAIN)
 
 
 class Decision(BaseModel):
-    """`smallest_region` is a share of the field."""
+    """A tumor under `smallest_region`, a share of the field, is uncertain. Only `largest_only`,
+    which is as published, calls anything normal that was scored as tumor.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -36,15 +38,30 @@ class Decision(BaseModel):
         if self.fill_holes:
             runs = find_regions(mask == TUMOR)
             _relabel(runs, (runs.value == 0) & ~runs.at_border, threshold, threshold, score, mask)
-        if self.largest_only or self.smallest_region:
+        if self.largest_only:
             runs = find_regions(mask == TUMOR)
-            sizes = runs.size * runs.value
-            dropped = sizes < self.smallest_region * mask.size
-            if self.largest_only:
-                dropped = np.arange(len(sizes)) != sizes.argmax()
+            others = np.arange(len(runs.size)) != (runs.size * runs.value).argmax()
             below = np.nextafter(threshold, np.float32(0))
-            _relabel(runs, dropped & (runs.value == 1), below, threshold, score, mask)
+            _relabel(runs, others & (runs.value == 1), below, threshold, score, mask)
+        elif self.smallest_region:
+            runs = find_regions(mask == TUMOR)
+            is_small = (runs.value == 1) & (runs.size < self.smallest_region * mask.size)
+            picked = np.flatnonzero(is_small[runs.region])
+            starts, ends = runs.starts[picked], runs.starts[picked + 1]
+            _doubt_runs(starts, ends, reasons.ravel(), mask.ravel())
         return mask
+
+
+def doubt(band: tuple[float, float], score: Array, reasons: Array, mask: Array) -> None:
+    """Mark the assessed pixels whose score lies in the band as uncertain, in place."""
+    low, high = np.float32(band[0]), np.float32(band[1])
+    if low < high:
+        in_strips(
+            lambda rows: _doubt(
+                score[rows].ravel(), low, high, reasons[rows].ravel(), mask[rows].ravel()
+            ),
+            *score.shape,
+        )
 
 
 def _relabel(
@@ -76,3 +93,18 @@ def _threshold(score: Array, reasons: Array, threshold: np.float32, mask: Array)
         reasons[pixel] = reason
         score[pixel] = np.float32(np.nan) if reason else value
         mask[pixel] = np.uint8(NOT_ASSESSED) if reason else np.uint8(value >= threshold)
+
+
+@kernel()
+def _doubt_runs(starts: Array, ends: Array, reasons: Array, mask: Array) -> None:
+    for run in range(len(starts)):
+        for pixel in range(starts[run], ends[run]):
+            reasons[pixel], mask[pixel] = UNCERTAIN, NOT_ASSESSED
+
+
+@kernel()
+def _doubt(score: Array, low: np.float32, high: np.float32, reasons: Array, mask: Array) -> None:
+    for pixel in range(len(score)):
+        is_doubted = (score[pixel] >= low) & (score[pixel] < high)  # Never where it is NaN.
+        reasons[pixel] = UNCERTAIN if is_doubted else reasons[pixel]
+        mask[pixel] = np.uint8(NOT_ASSESSED) if is_doubted else mask[pixel]

@@ -19,14 +19,18 @@ from acquisition.errors import InputError
 from inference.calibration.corrections import BandGain, Correction
 from inference.calibration.kernel_types import load_samples_kernels
 from inference.calibration.resampling import resampling
+from inference.features.base import Screening
 from inference.measuring.blocks import expand_blocks
 from inference.measuring.one_pass import Measured, measure
 from inference.models import model_file
 from inference.models.adaptation import patient_gain
 from inference.models.bands import sweep_order
+from inference.models.decision import doubt
 from inference.models.runtime import Runtime
+from inference.models.trust import EVERYTHING, doubt_of
 from inference.results.result import Result
 from inference.results.summary import ModelIdentity
+from inference.results.validation import Validation
 from inference.specimen import Specimen
 from inference.stream import Stream
 
@@ -64,6 +68,11 @@ class Model:
     def threshold(self) -> float:
         return float(np.float32(self.card.decision.threshold))
 
+    @property
+    def validation(self) -> Validation | None:
+        """Its figures on held-out training patients, or None if it has none."""
+        return self.card.validation
+
     @cached_property
     def sweep_order(self) -> Wavelengths:
         """Its wavelengths, in the order that makes a provisional mask right soonest."""
@@ -77,7 +86,8 @@ class Model:
             trained_on_simulated_data=self.simulated,
             as_published=self.card.as_published,
             adapted_to_patient=self.card.patient_gain is not None,
-        ).model_dump()
+            validation=self.validation,
+        ).model_dump(mode="json")
 
     def classify(
         self,
@@ -148,7 +158,7 @@ class Model:
         screened = perf_counter()
         scores = self.card.features.score(measured, screening, self._classify)
         scored = perf_counter()
-        result = self._result(scores, measured)
+        result = self._result(scores, measured, screening)
         seconds = {
             "read_and_calibrate": measuring_s,
             "screen": screened - started,
@@ -163,7 +173,7 @@ class Model:
         measured, screening = self.card.tissue.apply(replace(measured, spectra=spectra), known)
         by_block = self.card.features.score_blocks(spectra, screening, self._classify)
         scores = np.ascontiguousarray(expand_blocks(by_block, measured.reasons.shape))
-        return replace(self._result(scores, measured), provisional=True)
+        return replace(self._result(scores, measured, screening), provisional=True)
 
     def warm_up(self) -> None:
         """Load every kernel, so that the first real cube is as quick as the rest."""
@@ -171,7 +181,9 @@ class Model:
         spectrum = np.exp(self.card.tissue.normal, dtype=np.float32)
         shading = np.linspace(0.9, 1.1, 40 * 40, dtype=np.float32).reshape(40, 40)
         cube = Cube(spectrum[:, None, None] * shading, self.wavelengths)
-        self.classify(cube).summary()
+        result = self.classify(cube)
+        doubt(EVERYTHING, result.score, result.reasons, result.mask)
+        result.summary()
 
     def check_sweep(self, wavelengths: Sequence[float], info: CubeInfo) -> None:
         """Refuse a sweep that could not be classified, before it begins."""
@@ -190,17 +202,21 @@ class Model:
                 "Use this subject's own."
             )
 
-    def _result(self, scores: Array, measured: Measured) -> Result:
+    def _result(self, scores: Array, measured: Measured, screening: Screening) -> Result:
+        score = self.classes.tumor_score(scores)
+        mask = self.card.decision.mask(score, measured.reasons)
+        band, findings = doubt_of(self.card, measured.spectra, screening, mask)
+        doubt(band, score, measured.reasons, mask)
         return Result(
             self.classes,
             scores,
             measured.reasons,
-            self.card.decision.mask(self.classes.tumor_score(scores), measured.reasons),
+            mask,
             self.threshold,
             self.simulated or measured.frames.simulated,
             self.identity,
             measured.frames.cube.info,
-            measured.frames.verdict,
+            measured.frames.verdict + findings,
         )
 
     def __reduce__(self) -> tuple[type["Model"], tuple[bytes, str | None]]:

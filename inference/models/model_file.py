@@ -23,9 +23,11 @@ from acquisition.errors import InputError, explain
 from inference.calibration.scale import Scale
 from inference.features import AnyFeatures
 from inference.models.decision import Decision
+from inference.models.field import FieldModel
 from inference.models.screening import TissueModel
+from inference.results.validation import LEAST_PATIENTS, Validation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "hypersweep"
 MAX_MODEL_BYTES = 512 * 2**20
 
@@ -51,7 +53,7 @@ class ModelCard(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     method: str
     as_published: bool = False
     classes: Annotated[tuple[str, ...], AfterValidator(Classes)] = NORMAL_AND_TUMOR
@@ -59,11 +61,32 @@ class ModelCard(BaseModel):
     scale: Scale
     simulated: bool
     tissue: TissueModel
+    field: FieldModel | None
     features: AnyFeatures
     decision: Decision
+    validation: Validation | None = None
     patient_gain: list[PositiveFloat] | None = None
     training_patients: int
     notes: list[str] = []
+
+    @property
+    def why_not_validated(self) -> str:
+        if self.as_published:
+            cause, cure = "it was trained as published", "Train without `as_published`."
+        else:
+            cause = "it comes from hypersweep 0.1, or from too few patients"
+            cure = f"Train it again on at least {LEAST_PATIENTS} patients, 3 with each class."
+        return (
+            f"The model is not validated, as {cause}, so it cannot tell when it is unsure. {cure}"
+        )
+
+    @property
+    def trust_in_words(self) -> list[str]:
+        if self.validation is None:
+            return [self.why_not_validated]
+        low, high = self.validation.doubt
+        band = f"Scores from {low:.2f} to {high:.2f} are" if low < high else "No score is"
+        return [str(self.validation), f"{band} uncertain in a field that shows both classes."]
 
     @model_validator(mode="after")
     def _fits_its_bands(self) -> Self:
@@ -72,6 +95,7 @@ class ModelCard(BaseModel):
         bands = len(self.wavelengths)
         per_band = [self.tissue.center, self.tissue.normal, *self.tissue.basis]
         per_band += [*self.features.weights(bands), self.patient_gain or self.wavelengths]
+        per_band += self.field.per_band() if self.field else []
         if {len(values) for values in per_band} != {bands}:
             raise ValueError("its preprocessing does not have one value per wavelength")
         return self
@@ -112,15 +136,22 @@ def parse(content: bytes) -> ModelCard:
             "Give a model from `hypersweep train`."
         )
     fields = json.loads(metadata[METADATA_KEY])
+    if fields.get("format_version") == 1:
+        fields = _from_version_1(fields)
     if fields.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"It has model format version {fields.get('format_version')}, and this release "
-            f"reads version {FORMAT_VERSION}. Upgrade hypersweep."
+            f"reads up to version {FORMAT_VERSION}. Upgrade hypersweep."
         )
     try:
         return ModelCard(**fields)
     except ValidationError as error:
         raise InputError(f"Its metadata is damaged ({explain(error)}). Train it again.") from None
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It was trained for a steady bench, and never validated."""
+    return fields | {"format_version": 2, "field": None, "validation": None}
 
 
 def _points_outside(content: bytes) -> bool:

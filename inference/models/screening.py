@@ -4,7 +4,6 @@ A Gaussian over log block spectra. A block is familiar if its brightness is near
 range and its shape is within a distance that patients left out of the fit stayed inside.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,18 +13,14 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
 from acquisition.arrays.threads import in_strips
-from inference.features.base import Screening
+from inference.features.base import Screening, TissueAxes
 from inference.measuring.blocks import BLOCK
 from inference.measuring.one_pass import Measured
-from inference.measuring.spectra import log_spectra, principal_axes
+from inference.measuring.spectra import log_spectra
 from inference.reasons import Reason
 
-MOST_COMPONENTS = 9
 # Calibration is never better than this, so no direction is held tighter (RMS of log spectra).
 TOLERANCE = 0.015
-DISTANCE_MARGIN = 1.3
-LEAST_DISTANCE_LIMIT = 5.0
-BRIGHTNESS_MARGIN = float(np.log(2.5))
 CHUNK = 1024
 UNFAMILIAR = np.uint8(Reason.UNFAMILIAR)
 
@@ -48,16 +43,22 @@ class TissueModel(BaseModel):
         center, basis, spreads = self.center, self.basis, self.spreads
         return np.array(center, "f4"), np.array(basis, "f4"), np.array(spreads, "f4")
 
+    @property
+    def axes(self) -> TissueAxes:
+        center, basis, spreads = self.arrays
+        return TissueAxes(center, basis / spreads[:, None])
+
     def screen(self, spectra: Array) -> Screening:
         """`spectra` is (bands, ...) reflectance."""
         coordinates, distance = self._locate(spectra.reshape(len(spectra), -1))
         low, high = self.brightness_range
         brightness = coordinates[0] / np.float32(np.sqrt(len(spectra)))
-        familiar = (distance <= self.distance_limit) & (brightness >= low) & (brightness <= high)
+        lit = (brightness >= low) & (brightness <= high)
         shape = spectra.shape[1:]
         return Screening(
             (coordinates / self.arrays[2][:, None]).reshape(-1, *shape),
-            familiar.reshape(shape),
+            (lit & (distance <= self.distance_limit)).reshape(shape),
+            lit.reshape(shape),
             np.isfinite(distance).reshape(shape),
         )
 
@@ -111,59 +112,6 @@ class TissueModel(BaseModel):
         outside = np.maximum(energy - squares.sum(axis=0), 0) / (self.noise**2 * len(flat) + slack)
         inside = (squares[1:] / (spreads[1:, None] ** 2 + slack)).sum(axis=0)
         return coordinates, np.sqrt(inside + outside)
-
-
-def fit_tissue(by_patient: Sequence[Array], are_normal: Sequence[Array]) -> TissueModel:
-    """From (blocks, bands) reflectance of each patient's labelled tissue, and which is normal."""
-    logs = [log_spectra(spectra) for spectra in by_patient]
-    means = np.array([part.mean(axis=0, dtype=np.float64) for part in logs])
-    centered = [part - mean.astype(np.float32) for part, mean in zip(logs, means, strict=True)]
-    within = np.array([part.T @ part / len(part) for part in centered], np.float64)
-    everyone = np.arange(len(logs))
-    model = _gaussian(means, within)
-
-    folds = min(len(logs), 5)
-    distances = []
-    for fold in range(folds):
-        others = everyone[everyone % folds != fold] if folds > 2 else everyone
-        fitted = _gaussian(means[others], within[others])
-        for left_out in everyone[fold::folds]:
-            distances.append(np.quantile(fitted.distances(by_patient[left_out].T), 0.95))
-    brightness = np.concatenate([part.mean(axis=1) for part in logs]) - np.mean(model.center)
-    low, high = np.quantile(brightness, (0.01, 0.99)).tolist()
-    normals = [part[own] for part, own in zip(logs, are_normal, strict=True)]
-    limit = DISTANCE_MARGIN * float(np.quantile(distances, 0.9))
-    return model.model_copy(
-        update={
-            "distance_limit": max(LEAST_DISTANCE_LIMIT, limit),
-            "brightness_range": (low - BRIGHTNESS_MARGIN, high + BRIGHTNESS_MARGIN),
-            "normal": np.mean(
-                [part.mean(axis=0) for part in normals if len(part)], axis=0
-            ).tolist(),
-        }
-    )
-
-
-def _gaussian(means: Array, within: Array) -> TissueModel:
-    """Every patient weighs the same, whatever the size of their specimens."""
-    bands = means.shape[1]
-    center = means.mean(axis=0)
-    covariance = within.mean(axis=0) + (means - center).T @ (means - center) / len(means)
-    flat = np.full(bands, bands**-0.5)
-    unflatten = np.eye(bands) - np.outer(flat, flat)
-    # The added identity keeps the axes orthogonal to brightness even in noise-free data.
-    shape_covariance = unflatten @ (covariance + 1e-9 * np.eye(bands)) @ unflatten
-    variances, axes = principal_axes(shape_covariance, min(MOST_COMPONENTS, bands * 3 // 5))
-    left = (np.trace(shape_covariance) - variances.sum()) / max(1, bands - 1 - len(axes))
-    return TissueModel(
-        center=center.tolist(),
-        basis=[flat.tolist(), *axes.tolist()],
-        spreads=np.sqrt(np.maximum([flat @ covariance @ flat, *variances], 1e-6)).tolist(),
-        noise=float(np.sqrt(max(left, 1e-6))),
-        distance_limit=LEAST_DISTANCE_LIMIT,
-        brightness_range=(0, 0),
-        normal=[],
-    )
 
 
 @kernel(fastmath={"contract"})

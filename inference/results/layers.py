@@ -104,7 +104,7 @@ def _write_score_picture(score: Array, layers: Layers, file: IO[bytes]) -> None:
 def _write_score(score: Array, layers: Layers, file: IO[bytes]) -> None:
     import tifffile
 
-    description = f"Tumor score; NaN is not assessed. {SIMULATED_NOTICE * layers.simulated}"
+    description = f"Tumor score; NaN is no score. {SIMULATED_NOTICE * layers.simulated}"
     tifffile.imwrite(file, score, description=description, metadata=None)
 
 
@@ -130,7 +130,7 @@ LAYERS = {
         of_result=attrgetter("mask"),
     ),
     "score": Layer(
-        "0 to 1 for tumor; NaN where not assessed",
+        "0 to 1 for tumor; NaN where not assessed, unless uncertain",
         "the model",
         (
             LayerFile("score.tif", "Score", "image/tiff", _write_score, _read_score),

@@ -24,8 +24,9 @@ MOST_LISTED_REGIONS = 1000
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """`mask` is uint8: 0 normal, 1 tumor, 2 not assessed. `score` is float32 from 0 to 1, NaN
-    where not assessed, and at least `threshold` exactly where the mask says tumor. `reasons`
-    holds a `Reason` per pixel. `simulated` is true if the data or the model's training data is.
+    where not assessed unless that is for doubt; where assessed, it reaches `threshold` exactly in
+    tumor. `reasons` holds a `Reason` per pixel.
+    `simulated` is true if the data or the model's training data is.
 
     `scores` has a plane for each of `classes` but the first, which has what they leave. `verdict`
     holds what each check found, of the capture and of how far the model can be trusted on it.
@@ -49,9 +50,9 @@ class Result:
 
     @property
     def class_scores(self) -> Array:
-        """(classes, rows, cols), NaN where not assessed."""
+        """(classes, rows, cols), NaN where `score` is."""
         scores = np.concatenate([np.maximum(1 - self.scores.sum(axis=0), 0)[None], self.scores])
-        scores[:, self.reasons > 0] = np.nan
+        scores[:, np.isnan(self.score)] = np.nan
         return scores
 
     @property

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from acquisition.verdict import Finding
+from inference.results.validation import Validation
 
 
 class ModelIdentity(BaseModel):
@@ -11,6 +12,7 @@ class ModelIdentity(BaseModel):
     trained_on_simulated_data: bool
     as_published: bool
     adapted_to_patient: bool
+    validation: Validation | None = None
 
 
 class TumorRegion(BaseModel):

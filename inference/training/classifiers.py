@@ -6,6 +6,7 @@ stock converters give a label and a probability that can disagree, and a slow RB
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def on_rows(
     fit: Callable[[Array, Array], Trained], most: int, seed: int
 ) -> Callable[[TrainingSet, Run], Trained]:
     def fit_pooled(training: TrainingSet, run: Run) -> Trained:
-        x, y, notes = pooled(training, most, seed)
+        x, y, notes = pooled(training, run.share_of(most), seed)
         run.progress("Fitting", 0, 1)
         trained = fit(x.astype(np.float64), y)
         run.progress("Fitting", 1, 1)
@@ -51,7 +52,8 @@ def rbf_svm(x: Array, y: Array, gamma: float | None = None) -> Trained:
     exponents = gamma * np.vstack(
         [2 * vectors.T, -np.ones(len(vectors)), -(vectors**2).sum(axis=1)]
     )
-    graph = _graph(
+    graph = partial(
+        _graph,
         x.shape[1],
         """
         given = CastLike(features, mean)
@@ -110,7 +112,8 @@ def nearest_neighbors(x: Array, y: Array, k: int) -> Trained:
     known = x - mean
     model = KNeighborsClassifier(k, weights=lambda d: 1 / (d**2 + NEAREST_DISTANCE)).fit(known, y)
     # The product only ranks; it cancels too much in float32 to give the distances.
-    graph = _graph(
+    graph = partial(
+        _graph,
         x.shape[1],
         """
         z = Sub(features, mean)
@@ -164,7 +167,8 @@ def gini_tree(x: Array, y: Array, splits: int) -> Trained:
         node{next} = Where(low{n}, left{n}, right{n})
     """
     steps = "".join(step.format(n=n, next=n + 1) for n in range(nodes.max_depth))
-    graph = _graph(
+    graph = partial(
+        _graph,
         x.shape[1],
         f"""
         column = ArgMax<axis = 1>(features)
@@ -204,7 +208,8 @@ def _linear(model: Any, x: Array, y: Array, temperature: float = 1) -> Trained:
 
     mean, spread = _standard_scale(x)
     model.fit((x - mean) / spread, y)
-    graph = _graph(
+    graph = partial(
+        _graph,
         x.shape[1],
         """
         centered = Sub(features, mean)

@@ -33,8 +33,9 @@ def unseen_inputs(x: Array, count: int = 500) -> Array:
     return np.asarray(0.7 * x[first] + 0.3 * x[second], np.float32)
 
 
-def check_export(trained: Trained, inputs: Array, features: Features) -> None:
-    exported = Runtime(trained.graph.SerializeToString(), features)(inputs)
+def checked_export(trained: Trained, inputs: Array, features: Features) -> "ModelProto":
+    graph = trained.export()
+    exported = Runtime(graph.SerializeToString(), features)(inputs)
     differs = ~(np.abs(exported - trained.predict(inputs)) <= SCORE_TOLERANCE)
     if differs.mean() > MOST_DISAGREEING:
         raise ExportError(
@@ -42,11 +43,10 @@ def check_export(trained: Trained, inputs: Array, features: Features) -> None:
             "inputs, so no model was written. Check the cubes for extreme values, or try "
             "another method."
         )
+    return graph
 
 
-def quantized(
-    graph: "ModelProto", x: Array, threshold: float, features: Features
-) -> tuple["ModelProto", str]:
+def quantized(graph: bytes, x: Array, threshold: float, features: Features) -> tuple[bytes, str]:
     """The graph with 8-bit layers if that keeps its labels, else itself; and a note on which."""
     import onnx
     from onnxruntime import quantization
@@ -65,10 +65,11 @@ def quantized(
         def get_next(self) -> dict[str, Array] | None:
             return next(self.remaining, None)
 
-    layers = [node.name for node in graph.graph.node if node.op_type in ("Conv", "Gemm")]
+    nodes = onnx.load_from_string(graph).graph.node
+    layers = [node.name for node in nodes if node.op_type in ("Conv", "Gemm")]
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        onnx.save(graph, source)
+        source.write_bytes(graph)
         logging.root.addFilter(_is_not_advice)
         quantization.quantize_static(
             source,
@@ -82,8 +83,8 @@ def quantized(
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
         )
-        small = onnx.load(target)
-    labels = [Runtime(g.SerializeToString(), features)(check) >= threshold for g in (graph, small)]
+        small = target.read_bytes()
+    labels = [Runtime(g, features)(check) >= threshold for g in (graph, small)]
     agreement = float(np.mean(labels[0] == labels[1]))
     if agreement >= LEAST_INT8_AGREEMENT:
         return small, f"Quantized to int8: {agreement:.2%} of labels equal the float model's."

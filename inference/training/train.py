@@ -1,4 +1,4 @@
-"""From a cohort to a model."""
+"""From a cohort to a model, in four stages that `evaluate` shares."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,15 +11,12 @@ from inference.cohorts.case import Case
 from inference.cohorts.cohort import open_cohort
 from inference.models.model import Model
 from inference.training.catalog import DEFAULT_METHOD
+from inference.training.extraction import examples_per_case, extract
+from inference.training.finishing import finish
 from inference.training.method import Method, split_options
-from inference.training.recipe import Run, TrainingSet
-from inference.training.stages import (
-    examples_per_case,
-    extract,
-    finish,
-    fit_preprocessing,
-    survey_all,
-)
+from inference.training.preprocessing import fit_preprocessing
+from inference.training.recipe import Run
+from inference.training.surveys import survey_all
 from inference.training.workers import Workers
 
 
@@ -41,11 +38,9 @@ def train(
     opened = open_cohort(cohort, **reading)
     cases = opened.cases
     with Workers(scheduler, progress) as workers:
-        card = fit_preprocessing(opened, survey_all(opened, workers), chosen)
-        wanted = [(card, examples_per_case(chosen, len(cases)))]
+        prepared = fit_preprocessing(opened, survey_all(opened, workers), chosen)
+        wanted = [(prepared.card, examples_per_case(chosen, len(cases)))]
         extracted = workers.map("Extracting features", extract, [(c, wanted) for c in cases])
-    specimens = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]
+    entries = [(case.patient, found[0]) for case, found in zip(cases, extracted, strict=True)]
     folder = None if checkpoints is None else Path(checkpoints)
-    return finish(
-        card, TrainingSet(opened.classes, specimens), chosen, Run(progress, folder, cores())
-    )
+    return finish(prepared, entries, chosen, Run(progress, folder, cores()))

@@ -1,34 +1,38 @@
 """Making many training fields from a few patients.
 
 A field is a crop of one specimen, often with labelled tissue of the same patient pasted in. It
-is then moved to a patient who does not exist: one drawn from the spread of those who do.
+is then moved to a patient who does not exist: one drawn from the spread of those who do. Last,
+the lamp and the filter change.
 """
 
 import numpy as np
-from scipy import stats
 
-from acquisition.annotations.classes import NO_CLASS, Classes
+from acquisition.annotations.classes import NO_CLASS
 from acquisition.arrays.lazy import Array
+from inference.training.field_fitting import BORROWED_SPREAD
 from inference.training.recipe import TrainingSet
 
 SIDE = 20
 FROM_MIDDLE = np.arange(SIDE) - SIDE // 2
 Y, X = np.ogrid[:SIDE, :SIDE]
-# A few patients cannot show every way in which patients differ. This share of the spread is
-# borrowed from the variation within specimens, which has the same physical causes.
-BORROWED_SPREAD = 0.9
 ONE_CLASS_SHARE = 0.4
-MOST_DOUBT = 0.4
-EFFECT_JITTER = 0.2
+# How far a tumor's effect varies: in strength, and in direction as a share of the patients' spread.
+EFFECT_JITTER, EFFECT_WANDER = 0.2, 0.1
+# A field with this share of each class is moved this many times as far, which teaches the network
+# that contrast, where there is any, outweighs the field's level.
+LEAST_MIXED_SHARE, MIXED_REACH = 0.05, 3.0
+# Keeps the contrast's axis from resting on coordinates that hardly vary.
+RIDGE = 0.02
 
 
 class Augmenter:
     def __init__(self, training: TrainingSet) -> None:
-        self._classes = classes = training.classes
+        self._training, classes = training, training.classes
         self._specimens = [
-            (patient, examples.x[0].transpose(1, 2, 0).copy(), examples.y[0])
+            (patient, image.transpose(1, 2, 0).copy(), labels)
             for patient, examples in training.entries
-            if (examples.y != NO_CLASS).any()
+            for image, labels in zip(examples.x, examples.y, strict=True)
+            if (labels != NO_CLASS).any()
         ]
         self._by_patient: dict[str, list[int]] = {}
         tissue: dict[tuple[str, int], list[Array]] = {}
@@ -53,21 +57,23 @@ class Augmenter:
         between = offsets.T @ offsets / max(1, len(offsets) - 1)
         within = np.mean([_covariance(pooled[key] - means[key]) for key in pooled], axis=0)
         within += 1e-4 * np.eye(len(within))
+        axis = np.linalg.solve(within + RIDGE * np.eye(len(within)), self._effect)
+        # Along it, a specimen's tumor lies about 1 above its normal tissue.
+        self.contrast_axis = axis / max(axis @ self._effect, 1e-12)
         ratio = np.trace(between) / np.trace(within)
         spread = (1 - BORROWED_SPREAD) * between + BORROWED_SPREAD * ratio * within
         self._spread = np.linalg.cholesky(spread + 1e-6 * np.eye(len(spread)))
-        self.one_class_error = _left_out_error(classes, means, self._spread @ self._spread.T)
 
     def batch(self, random: np.random.Generator, size: int) -> tuple[Array, Array]:
-        """Images (size, rows, cols, channels) and labels (size, rows, cols)."""
+        """Images (size, channels, rows, cols) and labels (size, rows, cols)."""
         fields = [self._field(random) for _ in range(size)]
         images, labels, shifts = (np.stack(part) for part in zip(*fields, strict=True))
-        shifted = np.stack([images[..., -1], labels == self._classes.tumor], axis=-1).reshape(
-            size, -1, 2
-        )
+        shifted = np.stack(
+            [images[..., -1], labels == self._training.classes.tumor], axis=-1
+        ).reshape(size, -1, 2)
         padded = np.pad(shifts.astype(np.float32), ((0, 0), (0, 0), (0, 1)))
         images += (shifted @ padded).reshape(images.shape)
-        return images, labels
+        return self._training.on_the_bench(images.transpose(0, 3, 1, 2), random), labels
 
     def _field(self, random: np.random.Generator) -> tuple[Array, Array, Array]:
         """Its image, its labels, and the shifts that all its tissue and its tumor are to get."""
@@ -83,8 +89,12 @@ class Augmenter:
             patch, patch_labels = self._crop(own[random.integers(len(own))], random)
             pasted = _blob(random) & (patch_labels != NO_CLASS)
             image[pasted], labels[pasted] = patch[pasted], patch_labels[pasted]
-        shift = self._spread @ random.standard_normal(len(self._spread)) - self._offsets[patient]
-        return image, labels, np.array([shift, self._effect * random.normal(0, EFFECT_JITTER)])
+        tumor_share = np.mean(labels[labels != NO_CLASS] == self._training.classes.tumor)
+        reach = MIXED_REACH if LEAST_MIXED_SHARE < tumor_share < 1 - LEAST_MIXED_SHARE else 1
+        offset, wander = random.standard_normal((2, len(self._spread))) @ self._spread.T
+        shift = reach * offset - self._offsets[patient]
+        effect = self._effect * random.normal(0, EFFECT_JITTER) + EFFECT_WANDER * wander
+        return image, labels, np.array([shift, effect])
 
     def _crop(self, number: int, random: np.random.Generator) -> tuple[Array, Array]:
         """Around a labelled block, at a random scale and orientation."""
@@ -100,25 +110,6 @@ class Augmenter:
         rows *= labels.shape[1]
         grid = rows[:, None] + cols if random.random() < 0.5 else rows + cols[:, None]
         return image.reshape(labels.size, -1).take(grid, axis=0), labels.take(grid)
-
-
-def _left_out_error(classes: Classes, means: dict[tuple[str, int], Array], spread: Array) -> float:
-    """How often a linear rule misjudges the mean of a field, for a patient that it has not seen."""
-    margins = []
-    for (patient, label), mean in means.items():
-        others = [
-            [m for (p, k), m in means.items() if p != patient and k == c]
-            for c in (classes.normal, classes.tumor)
-        ]
-        if all(others):
-            normal, tumor = (np.mean(own, axis=0) for own in others)
-            axis = np.linalg.solve(spread, tumor - normal)
-            margin = (mean - (normal + tumor) / 2) @ axis / max((tumor - normal) @ axis, 1e-12)
-            margins.append(margin if label == classes.tumor else -margin)
-    if len(margins) < 4:
-        return MOST_DOUBT
-    separation = np.mean(margins) / max(float(np.std(margins, ddof=1)), 1e-12)
-    return min(float(stats.t.sf(separation, len(margins) / 2)), MOST_DOUBT)
 
 
 def _covariance(centered: Array) -> Array:

@@ -34,7 +34,7 @@ def prepared(build: Callable[[], Network], seed: int, threads: int) -> Network:
 
 
 def on_device(network: nn.Module, values: Array) -> Tensor:
-    return torch.tensor(np.ascontiguousarray(values)).to(next(network.parameters()).device)
+    return torch.as_tensor(values).to(next(network.parameters()).device)
 
 
 def checkpoint_path(folder: Path | None, options: TrainingOptions, *data: Array) -> Path | None:

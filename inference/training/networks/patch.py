@@ -1,6 +1,7 @@
 """The patient study's CNN: a spectrum folded into a square, then nine layers."""
 
 import math
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -78,10 +79,10 @@ def train(
         rows = np.concatenate([random.choice(own, plan["batch"] // 2) for own in by_class])
         return functional.cross_entropy(network.logits(spectra[rows]), labels[rows])
 
-    steps = options.steps or plan["steps"]
+    steps = run.share_of(options.steps or plan["steps"])
     checkpoint = fitting.checkpoint_path(run.checkpoints, options, x, y)
     fitting.optimize(
         network, optimizer, loss, steps, options.seed, checkpoint, run.progress, not published
     )
-    graph = fitting.export(network, x[[0, 1, 0]], {0: "rows"})
+    graph = partial(fitting.export, network, x[[0, 1, 0]], {0: "rows"})
     return Trained(graph, fitting.predictor(network), (*notes, f"Trained for {steps:,} steps."))
