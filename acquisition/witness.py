@@ -39,16 +39,15 @@ def parse_witness(place: Place | None) -> Region | None:
         raise InputError(
             f"`witness` {place} is not four whole numbers of pixels. Give top, left, rows, cols."
         )
-    patch = Region(*(int(float(word)) for word in words))
+    return Region(*(int(float(word)) for word in words))
+
+
+def require_usable(patch: Region, frame_shape: tuple[int, int]) -> None:
     if patch.rows * patch.cols < LEAST_PIXELS:
         raise InputError(
             f"`witness` has {patch.rows} x {patch.cols} pixels, too few to measure the lamp. "
-            "Give top, left, rows, cols of about 20 x 20 or more."
+            "Give top, left, rows, cols of about 30 x 30 or more."
         )
-    return patch
-
-
-def require_inside(patch: Region, frame_shape: tuple[int, int]) -> None:
     if not Region(0, 0, *frame_shape).contains(patch):
         raise InputError(
             f"`witness` {tuple(patch)} (top, left, rows, cols) is not inside the field of "
@@ -98,10 +97,11 @@ class Readings(NamedTuple):
 class Witness:
     """Reads a patch, in pixels of the frames, as their bands become available."""
 
+    @np.errstate(all="ignore")
     def __init__(
         self, patch: Region, wavelengths: Wavelengths, white: CubeData, dark: CubeData
     ) -> None:
-        require_inside(patch, (white.shape[1], white.shape[2]))
+        require_usable(patch, (white.shape[1], white.shape[2]))
         self.patch, self._wavelengths = patch, wavelengths
         self._white, self._dark = self.cut(white), self.cut(dark)
         brightest = int(np.nan_to_num(self._white - self._dark).sum(axis=(1, 2)).argmax())

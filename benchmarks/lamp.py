@@ -9,7 +9,7 @@ from tests.support.lamps import LAMPS, worst_band_error
 from tests.support.studio import GRIDS, Studio
 
 PATIENTS = range(7000, 7020)
-SIDES = (20, 40)
+SIDES = (20, 30, 40)
 
 
 def lamp():

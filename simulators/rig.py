@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from acquisition.cube import Region
 from acquisition.errors import InputError
-from acquisition.witness import require_inside
+from acquisition.witness import require_usable
 from simulators.conditions import STEADY, Conditions
 from simulators.devices.bench import Bench
 from simulators.devices.camera import CameraServer
@@ -53,7 +53,7 @@ class SimulatedRig(ExitStack):
         if not RANGE_NM[0] <= range_nm[0] < range_nm[1] <= RANGE_NM[1]:
             raise InputError(f"The simulator's optics cover {RANGE_NM[0]:g}-{RANGE_NM[1]:g} nm.")
         if witness:
-            require_inside(witness, shape)
+            require_usable(witness, shape)
         self.bench = Bench(shape, bits, seed, speed, has_shutter, conditions, witness)
         self.faults = Faults()
         self._filter_driver, self._settle_ms = filter_driver, settle_ms

@@ -20,6 +20,7 @@ from acquisition.sweeps.roles import ROLES
 from acquisition.sweeps.runner import Runner
 from acquisition.sweeps.steps import Channel, Light, step_for, unlit
 from acquisition.verdict import Finding, finding
+from acquisition.witness import require_usable
 
 PROBE_MS = 20.0
 
@@ -45,6 +46,11 @@ def examine(rig_file: RigFile) -> Iterator[Finding]:
                 yield _light(devices)
             except HypersweepError as error:
                 yield finding("light", "retake", str(error))
+            try:
+                if witness := rig_file.settings.witness:
+                    require_usable(witness, devices.camera.profile.shape)
+            except HypersweepError as error:
+                yield finding("witness", "retake", str(error))
     try:
         yield from _storage(rig_file)
     except HypersweepError as error:

@@ -22,6 +22,7 @@ from acquisition.sweeps.roles import ROLES, RoleRules
 from acquisition.sweeps.settings import SweepSettings
 from acquisition.sweeps.steps import Light
 from acquisition.sweeps.tile import read_tile
+from acquisition.witness import require_usable
 
 CAP_THE_LENS = "This rig has no shutter. Put the lens cap on for the dark reference."
 
@@ -84,11 +85,13 @@ def prepare(
     plan = _plan(request, model_order, devices, store, settings)
     if needs_lens_cap(request.role, devices) and not request.lens_capped:
         raise InputError(f"{CAP_THE_LENS} Then ask again with lens_capped set.")
-    if settings.witness and not (window := plan.window(devices)).contains(settings.witness):
-        raise InputError(
-            f"The rig file's witness {tuple(settings.witness)} (top, left, rows, cols) is not "
-            f"inside the field {tuple(window)}. Correct it, or choose a region that holds it."
-        )
+    if settings.witness:
+        require_usable(settings.witness, devices.camera.profile.shape)
+        if not plan.window(devices).contains(settings.witness):
+            raise InputError(
+                f"The region {tuple(plan.window(devices))} (top, left, rows, cols) leaves out the "
+                f"rig file's witness {tuple(settings.witness)}. Choose a region that holds it."
+            )
     own = {"kind": request.role, "region": plan.window(devices), "exposure_ms": plan.exposure_ms}
     info = common.model_copy(update=own | request.model_dump(include={"subject", "specimen"}))
     wavelengths = np.sort(plan.wavelengths)

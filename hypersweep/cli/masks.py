@@ -129,7 +129,9 @@ def _classify_batch(
     opening: "Opening",
     output: Path,
 ) -> None:
+    from acquisition.verdict import Finding
     from inference.batch import classify_batch
+    from inference.results.folder import earlier_summary
 
     failures = 0
     with showing_progress() as progress:
@@ -145,6 +147,8 @@ def _classify_batch(
                 print_doubts(outcome.result.verdict)
             else:
                 print(f"{outcome.folder}: done already")
+                earlier = earlier_summary(outcome.folder).get("verdict", [])
+                print_doubts(map(Finding.model_validate, earlier))
             progress("Classifying", done, len(cubes))
     if failures:
         complain(

@@ -4,6 +4,8 @@ import { drawOn, hasUnsavedLabels, pickedRegion } from "./drawing.js";
 import { $, all, ask, chosen, make, on, percent, showProblem } from "./page.js";
 import * as viewer from "./viewer.js";
 
+const LEVELS = ["retake", "warning", "not assessed", "good"];
+
 let capture = null;
 let result = null;
 let nextPage = null;
@@ -78,9 +80,13 @@ function describe() {
   $("title").textContent = titleOf(capture);
   $("subtitle").textContent = `${timeOf(capture)} · ${nm.length} bands, ${nm[0]}–${nm.at(-1)} nm`;
   $("empty").textContent = isWhole ? "" : "A partial capture has no picture. Its frames are kept.";
-  $("failure").hidden = isWhole;
-  $("failure").textContent = `Partial capture, ${capture.state}. ${capture.reason ?? ""}`;
-  $("verdict").replaceChildren(...(result?.verdict.length ? result : capture).verdict.map(({ check, level, message }) => {
+  // A result's verdict holds its capture's, unless it is from before results had one.
+  const { verdict } = result?.verdict.length ? result : capture;
+  const mustRetake = verdict.some(({ level }) => level === "retake");
+  $("failure").hidden = isWhole && !mustRetake;
+  $("failure").textContent = isWhole ? "Do not rely on this mask. The findings below say why." : `Partial capture, ${capture.state}. ${capture.reason ?? ""}`;
+  const worstFirst = verdict.toSorted((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level));
+  $("verdict").replaceChildren(...worstFirst.map(({ check, level, message }) => {
     const item = make("li", {}, `${check[0].toUpperCase()}${check.slice(1)}${level === "good" ? "" : ` (${level})`}: ${message}`);
     item.dataset.level = level;
     return item;

@@ -70,7 +70,7 @@ def test_a_witness_follows_the_lamp_in_a_capture_its_stream_and_its_exports(
     part = hs.calibrate(rig.capture(region=(4, 7, 80, 100), step_nm=90).cube)
     assert part.info.witness == calibrated.info.witness._replace(left=7, cols=39)
     assert np.nanmean(part.data / calibrated.data[::6, 4:84, 7:107]) == pytest.approx(1, abs=0.01)
-    with pytest.raises(hs.InputError, match=r"witness .* is not inside the field"):
+    with pytest.raises(hs.InputError, match="leaves out the rig file's witness"):
         rig.capture(region=(20, 20, 60, 60))
 
 
@@ -95,6 +95,11 @@ def test_a_white_from_before_the_witness_is_not_used(simulated, rig):
     rig.settings = rig.settings.model_copy(update={"witness": PATCH})
     with pytest.raises(hs.InputError, match="before the rig file's witness was changed"):
         rig.capture()
+
+
+def test_the_doctor_finds_a_witness_outside_the_sensor(simulated, tmp_path):
+    (tmp_path / "rig.toml").write_text(simulated.rig_file(witness=[90, 0, 20, 20]))
+    assert levels(examine(read_rig_file(tmp_path / "rig.toml")))["witness"] == "retake"
 
 
 def test_drift_retires_the_white_for_good(simulated, tmp_path):

@@ -236,6 +236,13 @@ def test_a_mistaken_place_is_named(cooler, place, cause):
         hs.calibrate(*cooler, witness=place)
 
 
+def test_it_reads_a_push_broom_cameras_strip(cooler):
+    raw, white, dark = (hs.Cube(cube.data[:, 22:26], WAVELENGTHS) for cube in cooler)
+    corrected = hs.calibrate(raw, white, dark, line_scan=True, witness=(0, 14, 4, 24))
+    assert corrected.info.witness == (0, 6, 4, 40)
+    np.testing.assert_allclose(corrected.data[..., 8:44].mean(axis=(1, 2)), 1, atol=0.01)
+
+
 def test_it_needs_a_white(cooler, model):
     with pytest.raises(hs.InputError, match="no white to hold the witness against"):
         model.classify(hs.calibrate(*cooler), witness=PATCH)

@@ -10,6 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import hypersweep as hs
+from acquisition.verdict import finding
 from simulators.devices.faults import Fault
 from tests.support.helpers import TOKEN, serving
 
@@ -142,7 +143,11 @@ def test_a_day_at_the_bench(page, url, client, simulated):
 
 
 def test_signing_in_and_opening_a_file_on_a_service_with_no_rig(page, model, unseen, tmp_path):
-    hs.write_cube(hs.calibrate(*unseen[:3]), tmp_path / "cube.hdr")
+    cube = hs.calibrate(*unseen[:3])
+    verdict = [finding("glare", "good", "0.1% is glare."), finding("drift", "retake", MARKUP)]
+    hs.write_cube(
+        hs.Cube(cube.data, cube.wavelengths, cube.info, verdict=verdict), tmp_path / "cube.hdr"
+    )
     with serving(tmp_path / "data", model=model) as url:
         page.goto(f"{url}/docs")
         expect(page.get_by_text("/v1/classify").first).to_be_visible()
@@ -160,6 +165,9 @@ def test_signing_in_and_opening_a_file_on_a_service_with_no_rig(page, model, uns
         page.locator("[name=cube]").set_input_files([tmp_path / "cube.hdr", tmp_path / "cube.img"])
         press(page, "Open")
         expect(page.locator("#figures")).to_contain_text("superpixel-svm")
+        expect(page.locator("#verdict li").first).to_have_text(f"Drift (retake): {MARKUP}")
+        expect(page.locator("#failure")).to_contain_text("Do not rely on this mask")
+        look(page, "verdict")
     press(page, "Classify again")
     expect(page.locator("#alert")).to_contain_text("does not answer")
     look(page, "offline")
