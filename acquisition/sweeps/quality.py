@@ -22,6 +22,7 @@ WEAK_WHITE, ABSENT_WHITE = 0.2, 0.02
 LEAST_REFLECTANCE = 0.02
 # Below this share of full scale a change of a few percent is lost in the noise.
 LEAST_TO_COMPARE = 0.005
+LIT_SHARE_OF_MEAN = 0.05
 
 
 def stray_light(seen: Inspector) -> Finding:
@@ -122,13 +123,15 @@ def witness(seen: Inspector) -> Finding | None:
 
 
 def _change(seen: Inspector, part: Callable[[Array], Array]) -> float | None:
-    """Of the light on this part of the first band, from the sweep's start to its end."""
-    before, after = (
-        float(part(frame).mean()) - seen.offset for frame in (seen.first_frame, seen.check_frame)
-    )
-    if max(before, after) < LEAST_TO_COMPARE * seen.saturation:
+    """Of the light on this part of the first band, from the sweep's start to its end; None if it
+    is dark. It is that of the typical pixel, as a breath changes the mean by several percent.
+    """
+    before, after = (part(frame) - seen.offset for frame in (seen.first_frame, seen.check_frame))
+    if max(before.mean(), after.mean()) < LEAST_TO_COMPARE * seen.saturation:
         return None
-    return max(after, 1) / max(before, 1) - 1
+    is_lit = before + after > LIT_SHARE_OF_MEAN * (before + after).mean()
+    logs = np.sort(np.log(np.maximum(after[is_lit], 1) / np.maximum(before[is_lit], 1)))
+    return float(np.expm1(logs[len(logs) // 4 : len(logs) - len(logs) // 4].mean()))
 
 
 def _apart_from_field(seen: Inspector) -> float | None:

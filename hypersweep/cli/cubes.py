@@ -119,7 +119,7 @@ def _cube_facts(
         **{role: reference.name for role, reference in stored.references.items()},
         "witness": details.witness and ",".join(map(str, details.witness)),
         **stored.notes,
-        **{f"verdict on {f.check}": f"{f.level}. {f.message}" for f in details.verdict},
+        **{f"{f.check} ({f.level})": f.message for f in details.verdict},
     }
     if stats:
         parts = (stored.data[tile] for tile in tiles(stored.data))

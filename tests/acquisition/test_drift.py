@@ -11,10 +11,16 @@ import hypersweep as hs
 from acquisition.cube import Region
 from acquisition.rig.doctor import examine
 from acquisition.rig.rig_file import read_rig_file
+from acquisition.sweeps import quality
+from acquisition.sweeps.inspector import Inspector
+from acquisition.sweeps.settings import SweepSettings
 from acquisition.verdict import RetakeError, finding, updated
 from simulators.conditions import Conditions
 from simulators.devices.faults import Fault
+from simulators.instrument import OFFSET_COUNTS, Instrument
+from simulators.patients import patient
 from simulators.rig import SimulatedRig
+from simulators.scene import scene
 from tests.support.helpers import FAST, TOKEN, serving
 from tests.support.lamps import worst_band_error
 from tests.support.processes import cli
@@ -102,6 +108,21 @@ def test_the_doctor_finds_a_witness_outside_the_sensor(simulated, tmp_path):
     assert levels(examine(read_rig_file(tmp_path / "rig.toml")))["witness"] == "retake"
 
 
+@pytest.mark.parametrize(("lamp", "level"), [(1, "good"), (0.96, "retake")])
+def test_a_breath_is_not_drift_and_does_not_hide_it(lamp, level):
+    instrument, breathing = Instrument(FAST["shape"]), Conditions(breathing_px=6)
+    seen = Inspector(np.array([450.0]), 4095, OFFSET_COUNTS, SweepSettings(), None, None)
+    for seed in range(6):
+        view = scene(patient(seed), shape=instrument.shape)
+        seen.first_frame, seen.check_frame = (
+            instrument.expose(
+                breathing.view(view, 450, frame) * light, 450, instrument.exposure_ms(450)
+            )
+            for frame, light in ((0, 1), (5, lamp))
+        )
+        assert quality.drift(seen).level == level
+
+
 def test_drift_retires_the_white_for_good(simulated, tmp_path):
     (path := tmp_path / "rig.toml").write_text(simulated.rig_file(reference_frames=1))
     with hs.open_rig(path) as rig:
@@ -135,7 +156,7 @@ def test_a_failed_capture_cannot_be_laundered(simulated, ready_rig, model, tmp_p
     references = [hs.read_cube(p) for p in hs.read_cube(failed, partial=True).references.values()]
     hs.write_cube(hs.calibrate(hs.read_cube(saved), *references), path := tmp_path / "clean.hdr")
     model.save(tmp_path / "model.onnx")
-    assert "retake. The light changed" in cli("info", path)
+    assert "drift (retake):" in cli("info", path)
     printed = cli("classify", path, "--model", tmp_path / "model.onnx", "-o", mask)
     assert "did not complete" in printed
     with Image.open(mask) as image:

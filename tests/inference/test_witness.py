@@ -9,7 +9,8 @@ import hypersweep as hs
 from acquisition.cube import Region
 from acquisition.errors import BadReferenceError
 from inference.cohorts.cohort import open_cohort
-from inference.training import stages
+from inference.measuring.one_pass import block_spectra
+from inference.specimen import Specimen
 from simulators import captures
 from simulators.conditions import WITNESS_RIM_PX
 from tests.support.helpers import STUDIO, TOKEN, WAVELENGTHS, serving
@@ -133,11 +134,12 @@ def test_adapting_and_training_follow_the_lamp_and_leave_the_patch_out(studio, m
     ]
     np.testing.assert_allclose(*gains, rtol=0.02)
     raw, white, dark, scene = studio.capture(100, conditions=COOLER)
-    everything_is_tissue = hs.Case("p", raw, scene.truth == 1, white, dark)
-    (case,) = open_cohort([everything_is_tissue], witness=AS_TEXT).cases
-    spectra = stages.survey(case, WAVELENGTHS, "reflectance").spectra
-    assert np.quantile(spectra, 0.99) > 0.5
-    assert spectra.min(axis=1).max() < 0.5
+    case = hs.Case("p", raw, scene.truth == 1, white, dark)
+    (case,) = open_cohort([case], witness=AS_TEXT).cases
+    spectra = block_spectra(case.open().frames(WAVELENGTHS))
+    assert np.isnan(spectra[:, 1:9, 1:9]).all()
+    steady = block_spectra(Specimen(*studio.capture(100)[:3]).frames(WAVELENGTHS))
+    assert np.nanmedian(spectra / steady) == pytest.approx(1, abs=0.005)
 
 
 def covered(share, by):
