@@ -13,6 +13,7 @@ from PIL import Image
 
 import hypersweep as hs
 from acquisition.rig.rig_file import read_rig_file
+from acquisition.verdict import worst
 from tests.support.helpers import TOKEN, serving
 
 RELEASED = Path(__file__).parent / "fixtures" / "0.1"
@@ -92,3 +93,27 @@ def test_its_cohort_keeps_the_users_edits(service, data):
         ("p02", "thyroid"),
     ]
     assert hs.train(data / "labelled-cohort.csv", "lda").card.training_patients == 2
+
+
+def test_a_broken_capture_says_so_when_its_frames_are_saved():
+    (path,) = RELEASED.glob("service/data/captures/*.partial.*")
+    assert worst(hs.read_cube(path, partial=True).info.verdict) == "retake"
+
+
+def test_version_2_keeps_the_witness_and_the_verdict():
+    folder, patch = RELEASED.with_name("0.2"), (7, 7, 10, 10)
+    assert read_rig_file(folder / "rig.toml").settings.witness == patch
+    capture = hs.read_cube(next(folder.glob("captures/*-raw-*")))
+    assert (capture.info.witness, capture.info.verdict[-1].check) == (patch, "witness")
+    for suffix in ("hdr", "npz"):
+        assert hs.read_cube(folder / f"cube.{suffix}").info == capture.info
+    # The lamp was 100 K cooler than for the white.
+    np.testing.assert_allclose(hs.calibrate(capture).data[:, 7:17, 7:17].mean((1, 2)), 1, atol=0.01)
+
+
+def test_a_later_version_asks_for_an_upgrade(tmp_path):
+    for name in ("cube.hdr", "cube.img"):
+        content = (RELEASED / name).read_bytes()
+        (tmp_path / name).write_bytes(content.replace(b"format_version = 1", b"format_version = 3"))
+    with pytest.raises(hs.InputError, match=r"version 3.*Upgrade"):
+        hs.read_cube(tmp_path / "cube.hdr")
