@@ -11,7 +11,8 @@ from acquisition.arrays.lazy import Array
 
 # This many pixels of a detail image's border are NaN.
 RIM = 3
-FEWEST_PIXELS = 2500
+# In a narrower image, unlike bands of one scene cannot be told from two scenes.
+NARROWEST_CLEAR = 40
 CLEAR, RESEMBLING = 0.75, 0.9
 
 
@@ -31,7 +32,9 @@ class Pyramid:
         """Whether it shows a scene beyond doubt: neighbors are alike, as they are not in noise."""
         image = self._image(level)
         pairs = (image[1:], image[:-1]), (image[:, 1:], image[:, :-1])
-        return image.size > FEWEST_PIXELS and min(_likeness(*pair) for pair in pairs) > CLEAR
+        return (
+            min(image.shape) >= NARROWEST_CLEAR and min(_likeness(*pair) for pair in pairs) > CLEAR
+        )
 
     def resembles(self, other: "Pyramid", level: int) -> bool:
         """Whether the two plain images are much alike as they lie."""

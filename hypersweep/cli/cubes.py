@@ -88,6 +88,7 @@ def _model_facts(path: Path) -> dict[str, Any]:
         else _span(model.wavelengths),
         "threshold": f"{model.threshold:.4g}",
         "training patients": model.card.training_patients,
+        "validation": " ".join(model.card.trust_in_words),
         "notes": " ".join(model.card.notes) or None,
     }
 
@@ -121,7 +122,7 @@ def _cube_facts(
         **{role: reference.name for role, reference in stored.references.items()},
         "witness": details.witness and ",".join(map(str, details.witness)),
         **stored.notes,
-        **{f"verdict on {f.check}": f"{f.level}. {f.message}" for f in details.verdict},
+        **{f"{f.check} ({f.level})": f.message for f in details.verdict},
     }
     if stats:
         parts = (stored.data[tile] for tile in tiles(stored.data))

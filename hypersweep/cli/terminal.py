@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 LOG_EVERY_S = 5.0
 OPTION_IN_MESSAGE = (
-    r"`(axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler|sensitivity|split"
-    r"|threshold|variable|wavelengths|white|witness)(?:_nm)?`"
+    r"`(as_published|axes|bands|dark|folds|labels|line_scan|method|overwrite|range|scheduler"
+    r"|sensitivity|split|threshold|variable|wavelengths|white|witness)(?:_nm)?`"
 )
 
 

@@ -4,6 +4,7 @@ from pydantic import BaseModel
 
 from acquisition.motion.poses import BandMotion
 from acquisition.verdict import Finding
+from inference.results.validation import Validation
 
 
 class ModelIdentity(BaseModel):
@@ -12,6 +13,7 @@ class ModelIdentity(BaseModel):
     trained_on_simulated_data: bool
     as_published: bool
     adapted_to_patient: bool
+    validation: Validation | None = None
 
 
 class TumorRegion(BaseModel):

@@ -11,10 +11,16 @@ import hypersweep as hs
 from acquisition.cube import Region
 from acquisition.rig.doctor import examine
 from acquisition.rig.rig_file import read_rig_file
+from acquisition.sweeps import quality
+from acquisition.sweeps.inspector import Inspector
+from acquisition.sweeps.settings import SweepSettings
 from acquisition.verdict import RetakeError, finding, updated
 from simulators.conditions import Conditions
 from simulators.devices.faults import Fault
+from simulators.instrument import OFFSET_COUNTS, Instrument
+from simulators.patients import patient
 from simulators.rig import SimulatedRig
+from simulators.scene import scene
 from tests.support.helpers import FAST, TOKEN, serving
 from tests.support.lamps import worst_band_error
 from tests.support.processes import cli
@@ -70,7 +76,7 @@ def test_a_witness_follows_the_lamp_in_a_capture_its_stream_and_its_exports(
     part = hs.calibrate(rig.capture(region=(4, 7, 80, 100), step_nm=90).cube)
     assert part.info.witness == calibrated.info.witness._replace(left=7, cols=39)
     assert np.nanmean(part.data / calibrated.data[::6, 4:84, 7:107]) == pytest.approx(1, abs=0.01)
-    with pytest.raises(hs.InputError, match=r"witness .* is not inside the field"):
+    with pytest.raises(hs.InputError, match="leaves out the rig file's witness"):
         rig.capture(region=(20, 20, 60, 60))
 
 
@@ -95,6 +101,26 @@ def test_a_white_from_before_the_witness_is_not_used(simulated, rig):
     rig.settings = rig.settings.model_copy(update={"witness": PATCH})
     with pytest.raises(hs.InputError, match="before the rig file's witness was changed"):
         rig.capture()
+
+
+def test_the_doctor_finds_a_witness_outside_the_sensor(simulated, tmp_path):
+    (tmp_path / "rig.toml").write_text(simulated.rig_file(witness=[90, 0, 20, 20]))
+    assert levels(examine(read_rig_file(tmp_path / "rig.toml")))["witness"] == "retake"
+
+
+@pytest.mark.parametrize(("lamp", "level"), [(1, "good"), (0.96, "retake")])
+def test_a_breath_is_not_drift_and_does_not_hide_it(lamp, level):
+    instrument, breathing = Instrument(FAST["shape"]), Conditions(breathing_px=6)
+    seen = Inspector(np.array([450.0]), 4095, OFFSET_COUNTS, SweepSettings(), None, None)
+    for seed in range(6):
+        view = scene(patient(seed), shape=instrument.shape)
+        seen.first_frame, seen.check_frame = (
+            instrument.expose(
+                breathing.view(view, 450, frame) * light, 450, instrument.exposure_ms(450)
+            )
+            for frame, light in ((0, 1), (5, lamp))
+        )
+        assert quality.drift(seen).level == level
 
 
 def test_drift_retires_the_white_for_good(simulated, tmp_path):
@@ -130,7 +156,7 @@ def test_a_failed_capture_cannot_be_laundered(simulated, ready_rig, model, tmp_p
     references = [hs.read_cube(p) for p in hs.read_cube(failed, partial=True).references.values()]
     hs.write_cube(hs.calibrate(hs.read_cube(saved), *references), path := tmp_path / "clean.hdr")
     model.save(tmp_path / "model.onnx")
-    assert "retake. The light changed" in cli("info", path)
+    assert "drift (retake):" in cli("info", path)
     printed = cli("classify", path, "--model", tmp_path / "model.onnx", "-o", mask)
     assert "did not complete" in printed
     with Image.open(mask) as image:
