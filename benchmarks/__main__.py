@@ -10,6 +10,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 BENCHMARKS = {
     "superpixel_svm": "classify",
     "networks": "classify",
+    "alignment": "alignment",
     "shapes": "classify",
     "superpixel_quality": "superpixels",
     "files": "files",

@@ -53,9 +53,9 @@ def timed(work):
     return ms(1e3 * min(seconds))
 
 
-def last_frame_ms(trained, raw, white, dark):
+def last_frame_ms(trained, raw, white, dark, **options):
     def all_but_the_last():
-        stream = trained.stream(white, dark)
+        stream = trained.stream(white, dark, **options)
         for nm, frame in zip(raw.wavelengths[:-1], raw.data, strict=False):
             stream.push(nm, frame)
         return (stream,)

@@ -75,8 +75,11 @@ def test_a_still_cube_is_left_alone_to_the_bit(studio, specimen, model, random):
 def test_the_mask_holds_and_the_motion_is_reported(model, moving, unseen):
     still, result = model.classify(*unseen[:3]), model.classify(*moving[:3])
     tissue = moving[3].truth < 2
-    assert np.mean((result.mask == still.mask)[tissue]) > 0.93
-    assert np.mean((model.classify(*moving[:3], align=False).mask == still.mask)[tissue]) < 0.9
+    aligned, unaligned = (
+        np.mean(~(np.abs(each.score - still.score) < 0.25)[tissue & ~np.isnan(still.score)])
+        for each in (result, model.classify(*moving[:3], align=False))
+    )
+    assert aligned < 0.6 * unaligned
     assert (result.reasons[-2:] == hs.Reason.MOTION).all()
     assert not (result.reasons[5:-8, 5:-8] == hs.Reason.MOTION).any()
     reported = {band["nm"]: band for band in result.summary()["motion"]}
