@@ -7,19 +7,19 @@ from PIL import Image
 import hypersweep as hs
 from inference.measuring.blocks import block_counts
 from inference.training import surveys
-from tests.support.helpers import TOKEN, WAVELENGTHS, serving
+from simulators.conditions import Conditions
+from tests.support.helpers import STUDIO, TOKEN, WAVELENGTHS, serving
 from tests.support.processes import cli
 
 CLIPS_AT = 3900
 BAD = (hs.Reason.SATURATED, hs.Reason.UNLIT, hs.Reason.MISSING)
 
 
-@pytest.fixture(scope="module")
-def spoiled(unseen):
+def spoil(cubes):
     """Cubes that state no saturation level, from a sensor that clips below full scale; and the
     reason that each sample is bad for.
     """
-    raw, white, dark = (np.array(cube.data, np.float32) for cube in unseen[:3])
+    raw, white, dark = (np.array(cube.data, np.float32) for cube in cubes)
     random, planted = np.random.default_rng(1), np.zeros(raw.shape, np.uint8)
 
     def scattered(count):
@@ -37,8 +37,13 @@ def spoiled(unseen):
     return [hs.Cube(values, WAVELENGTHS) for values in (raw, white, dark)], planted
 
 
-def pushed(stream, raw):
-    for nm, frame in list(zip(raw.wavelengths, raw.data, strict=True))[::-1]:
+@pytest.fixture(scope="module")
+def spoiled(unseen):
+    return spoil(unseen[:3])
+
+
+def pushed(stream, raw, direction=-1):
+    for nm, frame in list(zip(raw.wavelengths, raw.data, strict=True))[::direction]:
         stream.push(nm, frame)
     return stream.finish()
 
@@ -104,3 +109,34 @@ def test_a_stream_learns_the_clipping_late_and_still_agrees(spoiled, trained, me
     np.testing.assert_array_equal(bad_reasons(whole), planted[used].max(axis=0))
     np.testing.assert_array_equal(streamed.reasons, whole.reasons)
     np.testing.assert_array_equal(streamed.score, whole.score)
+
+
+def test_bad_samples_of_a_moving_specimen_keep_their_reasons_at_every_entrance(model, tmp_path):
+    breathing = Conditions(breathing_px=4)
+    cubes, planted = spoil(STUDIO.capture(100, conditions=breathing)[:3])
+    whole, streamed = model.classify(*cubes), pushed(model.stream(*cubes[1:]), cubes[0], 1)
+    np.testing.assert_array_equal(streamed.reasons, whole.reasons)
+    np.testing.assert_array_equal(streamed.score, whole.score)
+
+    # Each voids the tissue that lay over it in its own band.
+    bands, rows, cols = np.nonzero(planted[:, :-6, :-4])
+    shifts = np.array([breathing.displacement(whole.mask.shape, n) for n in range(len(planted))])
+    at_rest = (np.array([rows, cols]) - shifts[bands, :, rows, cols].T).round().astype(int)
+    is_inside = (at_rest >= 0).all(axis=0)
+    found, reasons = whole.reasons[*at_rest][is_inside], planted[bands, rows, cols][is_inside]
+    assert (found >= reasons).all()
+    assert all((found[reasons == reason] == reason).any() for reason in BAD)
+    calibrated = hs.calibrate(*cubes).data
+    assert np.isnan(calibrated[bands, *at_rest][is_inside]).all()
+    is_void = np.isin(whole.reasons, (*BAD, hs.Reason.MOTION))
+    np.testing.assert_array_equal(np.isnan(calibrated).any(axis=0), is_void)
+
+    paths = [tmp_path / f"{role}.hdr" for role in ("raw", "white", "dark")]
+    for cube, path in zip(cubes, paths, strict=True):
+        hs.write_cube(cube, path)
+    with serving(tmp_path / "data", model=model) as url, hs.Client(url, TOKEN) as client:
+        with client.stream(*paths[1:]) as remote:
+            results = [client.classify(*paths), pushed(remote, cubes[0], 1)]
+        for result in results:
+            np.testing.assert_array_equal(result.mask, whole.mask)
+            assert tuple(result.motion) == whole.motion != ()

@@ -1,7 +1,7 @@
 """Sharing work on pixels among the cores, from one pool of threads."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -28,6 +28,21 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     queued = [(item, _pool(os.getpid()).submit(work, item)) for item in rest]
     results = [work(first)]
     return results + [work(item) if job.cancel() else job.result() for item, job in queued]
+
+
+def share_out(
+    work: Callable[[T], object], items: Sequence[T], first: Callable[[], object] | None = None
+) -> None:
+    """`work` on each item, by whichever core is free. The caller's thread does `first` first."""
+    waiting = iter(list(items))
+
+    def take_part(core: int) -> None:
+        if first and not core:
+            first()
+        for item in waiting:
+            work(item)
+
+    in_parallel(take_part, range(max(1, min(cores(), len(items) + bool(first)))))
 
 
 def in_strips(

@@ -40,6 +40,11 @@ class Cells(NamedTuple):
     match: float
     size: int
 
+    @property
+    def coverage(self) -> float:
+        """The share of the cells that match. Unlike `match`, no bright part can carry it."""
+        return np.count_nonzero(self.likeness > 2 * LEAST_LIKENESS) / self.likeness.size
+
 
 def compare(template: Array, image: Array, binning: int) -> Cells:
     """Of two detail images, each of whose pixels is `binning` pixels of the frame."""
@@ -135,16 +140,16 @@ def _solve(
             yt, xt = np.float64(s[YT]), np.float64(s[XT])
             yy, yx, xx = s[YY] - yt * yt / tt, s[YX] - yt * xt / tt, s[XX] - xt * xt / tt
             down, right = yt - s[YI] / gain, xt - s[XI] / gain
-            noise = (1 - alike + LEAST_MISFIT) * ii / s[COUNT] * DEPENDENT_SAMPLES
-            scale = gain * gain / (noise * binning * binning)
-            certainty[0, y, x], certainty[1, y, x] = scale * yy, scale * yx
-            certainty[2, y, x] = scale * xx
             # A straight edge shows no shift along itself.
             slack = 0.01 * (yy + xx) + 1e-6 * tt
-            yy, xx = yy + slack, xx + slack
-            determinant = (yy * xx - yx * yx) / binning
-            shift[0, y, x] = (xx * down - yx * right) / determinant
-            shift[1, y, x] = (yy * right - yx * down) / determinant
+            determinant = (yy + slack) * (xx + slack) - yx * yx
+            dy = ((xx + slack) * down - yx * right) / determinant
+            dx = ((yy + slack) * right - yx * down) / determinant
+            shift[0, y, x], shift[1, y, x] = dy * binning, dx * binning
+            misfit = max(1 - alike - alike * (dy * down + dx * right) / tt, 0) + LEAST_MISFIT
+            scale = alike * s[COUNT] / (tt * misfit * DEPENDENT_SAMPLES * binning**2)
+            certainty[0, y, x], certainty[1, y, x] = scale * yy, scale * yx
+            certainty[2, y, x] = scale * xx
     match = matched / weights - (1 - matched / weights) * FEW_SAMPLES / samples
     return shift, certainty, likeness, contrast, gains, match
 

@@ -10,20 +10,22 @@ from acquisition.motion.cells import Cells
 from acquisition.motion.field import Field
 
 # How much a field is expected to bend from node to node: in pixels, and as a share of its length.
-BEND_PX, BEND_SHARE = 0.02, 0.03
+BEND_PX, BEND_SHARE = 0.02, 0.07
 # Where no cell says anything, a step is held to about this many pixels.
 LONGEST_BLIND_STEP_PX = 30.0
 # No cell outweighs more than this many usual ones.
 MOST_CERTAINTY = 3.0
+SURROUNDING_CELLS = 3
 
 
 def refined(field: Field, cells: Cells, tolerance_px: float) -> Field:
     """`cells` compare the template with an image that was warped by `field` already.
 
-    A cell counts for less the further its shift is from the usual one, beyond `tolerance_px`, so
-    that glare or a fixed patch does not drag the tissue around it.
+    A cell counts for less the further its shift is from both the usual one and those around it,
+    beyond `tolerance_px`. Glare or a small fixed patch so does not drag the tissue around it,
+    while a large part of the field can move on its own.
     """
-    from scipy.linalg import solveh_banded
+    from scipy.linalg.lapack import dpbsv
 
     sizes = cells.certainty[:1] + cells.certainty[2:]
     able = np.concatenate([cells.shift, sizes])[:, sizes[0] > 0]
@@ -38,8 +40,8 @@ def refined(field: Field, cells: Cells, tolerance_px: float) -> Field:
     pull = -stiffness * (bending @ field.nodes.T.reshape(-1, 2)).ravel()
     step = cells.size / field.spacing
     _add_cells(cells.shift, cells.certainty, usual, step, tolerance_px, rows, cols, matrix, pull)
-    change = solveh_banded(matrix, pull, overwrite_ab=True, lower=True, check_finite=False)
-    return field.moved(change.reshape(cols, rows, 2).T)
+    _, change, has_failed = dpbsv(matrix, pull, lower=True, overwrite_ab=True)
+    return field if has_failed else field.moved(change.reshape(cols, rows, 2).T)
 
 
 @lru_cache(8)
@@ -70,6 +72,29 @@ def squared_length(shift: Array, certainty: Array, y: int, x: int) -> float:
 
 
 @kernel()
+def _less_surroundings(shift: Array, certainty: Array) -> Array:
+    """Each shift less the mean of those around it that are known."""
+    rows, cols = shift.shape[1:]
+    sums, out = np.zeros((3, rows + 1, cols + 1)), shift.copy()
+    for y in range(rows):
+        for x in range(cols):
+            for k in range(3):
+                own = shift[k, y, x] if k < 2 else np.sign(certainty[0, y, x])
+                sums[k, y + 1, x + 1] = own + sums[k, y, x + 1] + sums[k, y + 1, x] - sums[k, y, x]
+    for y in range(rows):
+        top, end = max(y - SURROUNDING_CELLS, 0), min(y + SURROUNDING_CELLS + 1, rows)
+        for x in range(cols):
+            left, right = max(x - SURROUNDING_CELLS, 0), min(x + SURROUNDING_CELLS + 1, cols)
+            count = (
+                sums[2, end, right] - sums[2, top, right] - sums[2, end, left] + sums[2, top, left]
+            )
+            for k in range(2):
+                total = sums[k, end, right] - sums[k, top, right] - sums[k, end, left]
+                out[k, y, x] -= (total + sums[k, top, left]) / max(count, 1)
+    return out
+
+
+@kernel()
 def _add_cells(
     shift: Array,
     certainty: Array,
@@ -85,12 +110,16 @@ def _add_cells(
     median of their shifts and of their certainty.
     """
     apart, most = shift - usual[:2].reshape(2, 1, 1), MOST_CERTAINTY * usual[2]
+    alone = _less_surroundings(shift, certainty)
     for y in range(shift.shape[1]):
         for x in range(shift.shape[2]):
             yy, yx, xx = certainty[0, y, x], certainty[1, y, x], certainty[2, y, x]
             if yy + xx <= 0:
                 continue
-            trust = 1 / (1 + squared_length(apart, certainty, y, x) / (yy + xx) / tolerance**2) ** 2
+            off = min(
+                squared_length(apart, certainty, y, x), squared_length(alone, certainty, y, x)
+            )
+            trust = 1 / (1 + off / (yy + xx) / tolerance**2) ** 2
             trust *= min(1.0, most / (yy + xx))
             row, col = min(int((y + 0.5) * step), rows - 2), min(int((x + 0.5) * step), cols - 2)
             low, far = (y + 0.5) * step - row, (x + 0.5) * step - col

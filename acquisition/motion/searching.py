@@ -13,14 +13,17 @@ STRONG_CONTRAST, UNLIKE, ALIKE = 1.0, 0.3, 0.8
 
 def best_translation(template: Array, image: Array) -> Array:
     """(down and right, 1, 1) in whole pixels, by correlation of either sign."""
-    # The square root keeps glare and fixed edges from outweighing the tissue.
-    one, other = (
-        np.fft.rfft2(np.nan_to_num(np.sign(each) * np.sqrt(np.abs(each)), posinf=0, neginf=0))
-        for each in (image, template)
-    )
+    one, other = (np.fft.rfft2(_flattened(each)) for each in (image, template))
     correlation = np.abs(np.fft.irfft2(one * other.conj(), image.shape))
     place, size = np.unravel_index(correlation.argmax(), image.shape), np.array(image.shape)
     return np.asarray((place + size // 2) % size - size // 2, float).reshape(2, 1, 1)
+
+
+def _flattened(detail: Array) -> Array:
+    """Cut down, so that glare and fixed edges do not outweigh the tissue."""
+    values = np.nan_to_num(detail, posinf=0, neginf=0)
+    limit = np.quantile(np.abs(values), 0.8)
+    return np.asarray(values.clip(-limit, limit))
 
 
 def astray(cells: Cells) -> Array | None:

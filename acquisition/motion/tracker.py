@@ -29,12 +29,13 @@ SMALLEST_SIDE = 20
 # Below the first a wider search is made, and below the second two images are not of one scene.
 GOOD_MATCH, LEAST_MATCH = 0.6, 0.3
 SURE_MATCH = 0.8
+LEAST_COVERAGE = 0.15
 # In pixels of a level: a step that needs no other after it, and how far off a cell may be.
 LAST_STEP, TOLERANCE = 0.15, 0.3
 MOST_STEPS = 5
 # A band that lies closer than this to the reference is not resampled.
 LEAST_SHIFT_PX = 0.1
-OLD_SHARE_OF_TEMPLATE = 0.5
+OLD_SHARE_OF_TEMPLATE = 0.8
 
 
 def binning_for(shape: tuple[int, ...]) -> int:
@@ -54,7 +55,12 @@ class Template:
     is_confirmed: bool = False
     is_sure: bool = False
     last_sure: "Template | None" = None
+    # The share of its own cells that matched. Fixed glare matches even if the tissue has jumped.
+    coverage: float = 0.5
     details: dict[int, Array] = field(default_factory=dict)
+
+    def is_matched_by(self, cells: Cells) -> bool:
+        return cells.match >= GOOD_MATCH and cells.coverage >= self.coverage / 2
 
 
 class FieldFit(NamedTuple):
@@ -128,19 +134,18 @@ class Tracker:
         return self._unmatched(nm, template, pyramid)
 
     def _pyramid(self, thumbnail: Array) -> Pyramid:
-        image = thumbnail[: self._size[0], : self._size[1]]
         if self._fixed:
             rows, cols = (
                 slice(max(side.start, 0) // self.binning, max(side.stop, 0) // self.binning + 1)
                 for side in self._fixed.window
             )
-            image = image.copy()
-            image[rows, cols] = np.nan
-        return Pyramid(image)
+            thumbnail = thumbnail.copy()
+            thumbnail[rows, cols] = np.nan
+        return Pyramid(thumbnail)
 
     def _if_still(self, nm: float, template: Template, pyramid: Pyramid) -> Pose | None:
         cells = self._compare(template, pyramid.detail(self._probe), self._probe)
-        if cells.match < GOOD_MATCH:
+        if not template.is_matched_by(cells):
             return None
         step = np.minimum(np.maximum(cells.shift, -1), 1)
         drift = template.drift + step
@@ -149,35 +154,41 @@ class Tracker:
                 template.pose = refined(self._rest, cells._replace(shift=lag), np.inf)
                 self._latest = template.pose
             return None
-        self._keep(nm, Template(pyramid, drift=drift), template, cells.match)
+        self._keep(nm, Template(pyramid, drift=drift), template, cells)
         return Pose(is_measured=True)
 
     def _aligned(self, nm: float, template: Template, pyramid: Pyramid) -> Pose | None:
         """None if the band is like the template at no shift."""
         start, level = self._latest or self._rest, min(self._fine + 1, self._coarsest)
         fit = self._descend(template, pyramid, start, level)
-        if fit.match < GOOD_MATCH:
+        if fit.match < GOOD_MATCH or fit.cells.coverage < template.coverage / 2:
             images = self._detail(template, self._probe), pyramid.detail(self._probe)
             start = self._rest.moved(best_translation(*images) * (self.binning << self._probe))
             searched = self._descend(template, pyramid, start, self._coarsest)
             # Among so many shifts, one is bound to match a little.
-            fit = searched if searched.cells.match >= GOOD_MATCH else fit
-        if fit.match < LEAST_MATCH:
+            is_found = searched.cells.match >= GOOD_MATCH > fit.match
+            if is_found or searched.cells.coverage > 2 * fit.cells.coverage + LEAST_COVERAGE:
+                fit = searched
+        has_vanished = template.is_sure and fit.cells.coverage < min(
+            LEAST_COVERAGE, template.coverage / 4
+        )
+        if has_vanished or (fit.match < LEAST_MATCH and fit.cells.coverage < 2 * LEAST_COVERAGE):
             return None
         found, cells = fit.field, fit.cells
         if not self._latest and not self._shows_motion(template, pyramid, fit):
-            self._keep(nm, Template(pyramid, drift=template.drift), template, cells.match)
+            self._keep(nm, Template(pyramid, drift=template.drift), template, cells)
             return Pose(is_measured=True)
         self._latest, own = found, Template(pyramid, found)
         old, new = (self._detail(each, self._fine) for each in (template, own))
         side = cell_side(new.shape)
         own.details[self._fine] = blended(old, new, cells.gain, side, OLD_SHARE_OF_TEMPLATE)
-        self._keep(nm, own, template, cells.match)
+        self._keep(nm, own, template, cells)
         return Pose(self._worthwhile(found), True, astray(cells), cells.size)
 
-    def _keep(self, nm: float, own: Template, matched: Template, match: float) -> None:
+    def _keep(self, nm: float, own: Template, matched: Template, cells: Cells) -> None:
         matched.is_confirmed = own.is_confirmed = True
-        if match >= SURE_MATCH:
+        own.coverage = cells.coverage
+        if cells.match >= SURE_MATCH:
             own.is_sure = matched.is_sure = True
         else:
             own.last_sure = matched if matched.is_sure else matched.last_sure
@@ -190,6 +201,7 @@ class Tracker:
             for level in (self._fine, self._probe)
         )
         is_better = fit.cells.match >= max(GOOD_MATCH, 1.5 * fine.match)
+        is_better |= fit.cells.coverage > 2 * (fine.coverage + LEAST_COVERAGE)
         return is_better or (fit.match >= GOOD_MATCH and (has_jumped(fine) or has_jumped(probe)))
 
     def _unmatched(self, nm: float, template: Template, pyramid: Pyramid) -> Pose:

@@ -1,11 +1,13 @@
 """Finding a specimen's motion from its calibrated frames."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from acquisition.arrays.lazy import Array
 from acquisition.cube import find_bands
+from acquisition.motion.poses import Pose
 from acquisition.motion.tracker import Tracker, binning_for
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
@@ -29,17 +31,24 @@ def tracker_for(frames: CalibratedFrames) -> Tracker:
     return Tracker(frames.shape, frames.cube.wavelengths, frames.under_witness)
 
 
-def followed(frames: CalibratedFrames, blocks: Array | None = None) -> CalibratedFrames:
-    """The frames with their motion, if it is wanted. `blocks` are their means as they lay."""
-    if not frames.awaits_motion:
-        return frames
+def following(
+    frames: CalibratedFrames, tracker: Tracker, blocks: Array | None = None
+) -> Iterator[tuple[int, Pose]]:
+    """Each band and its pose, in the order taken. `blocks` are the bands' means as they lay."""
     assert frames.alignment is not None
-    if blocks is None or frames.unchecked or binning_for(frames.shape) != BLOCK:
+    if blocks is None or frames.unchecked or tracker.binning != BLOCK:
         blocks = thumbnails(frames.unchecked or frames)
-    tracker = tracker_for(frames)
     if frames.alignment.anchor is not None:
         tracker.anchor(frames.alignment.taken[0], frames.alignment.anchor)
     order = find_bands(frames.cube.wavelengths, frames.alignment.taken)
     for band in dict.fromkeys(order[order >= 0].tolist()):
-        tracker.follow(band, blocks[band])
+        yield band, tracker.follow(band, blocks[band])
+
+
+def followed(frames: CalibratedFrames, blocks: Array | None = None) -> CalibratedFrames:
+    """The frames with their motion, if it is wanted."""
+    if not frames.awaits_motion:
+        return frames
+    tracker = tracker_for(frames)
+    list(following(frames, tracker, blocks))
     return replace(frames, motion=tracker.motion)

@@ -1,85 +1,124 @@
 """The one pass for a band that moved: calibrate, resample and sum, a row at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
 
 from acquisition.arrays.kernels import kernel
 from acquisition.arrays.lazy import Array
-from acquisition.arrays.threads import in_strips
+from acquisition.arrays.threads import share_out
 from acquisition.motion.field import Warp
 from acquisition.motion.poses import Pose
-from acquisition.motion.warping import AFTER, BEFORE, RowPlan, is_outside, new_plan
+from acquisition.motion.warping import (
+    AFTER,
+    BEFORE,
+    DOWN,
+    RIGHT,
+    between_nodes,
+    is_outside,
+    place_of,
+    plan_row,
+    scratch_for,
+    warp_row,
+)
 from inference.calibration.corrections import Reader
-from inference.calibration.formula import limits_of, why_invalid
+from inference.calibration.formula import SATURATED, limits_of, why_invalid
 from inference.calibration.kernel_types import readonly, samples_kernel
 from inference.calibration.motion.moved_samples import (
     PLACEMENT,
-    Ring,
-    moved_row,
-    new_ring,
+    fill_ring,
+    ring_for,
     with_margin,
 )
 from inference.calibration.samples import Samples
-from inference.measuring.accumulator import Accumulator, add_weighted, block_means
+from inference.measuring.accumulator import Accumulator, block_means
 from inference.measuring.blocks import BLOCK
 from inference.reasons import Reason
 
 MOTION = np.uint8(Reason.MOTION)
+# Every band goes over this many rows before the next rows, so that their sums stay in the cache.
+ROWS_AT_ONCE = 26 * BLOCK
 
 
-def add_in_pose(
-    summed: Accumulator, read: Reader, bands: slice, rows: slice, poses: Sequence[Pose]
-) -> None:
-    """`Accumulator.add`, for bands that lie in these poses."""
-    height, cols = summed.reasons.shape
+class Posed(NamedTuple):
+    """One band's samples from row `first` on, and its warp unless it is to be left alone."""
+
+    band: int
+    samples: Samples
+    first: int
+    warp: Warp | None
+
+
+def posed(
+    read: Reader, bands: slice, rows: slice, poses: Sequence[Pose], height: int
+) -> list[Posed]:
     samples, first = with_margin(read, bands, rows, poses, height)
-    warps = [pose.field.warp(cols) if pose.field else None for pose in poses]
+    cols = samples.raw.shape[2]
+    return [
+        Posed(bands.start + place, samples.band(place), first, pose.field and pose.field.warp(cols))
+        for place, pose in enumerate(poses)
+    ]
 
-    def add(strip: slice) -> None:
-        top, end = rows.start + strip.start, rows.start + strip.stop
-        for place, warp in enumerate(warps):
-            own, band = samples.band(place), bands.start + place
+
+def add_posed(
+    summed: Accumulator,
+    bands: Sequence[Posed],
+    rows: slice,
+    meanwhile: Callable[[], object] | None = None,
+) -> None:
+    """`Accumulator.add` in the reference pose. One core does `meanwhile` before it joins in."""
+
+    def add(top: int) -> None:
+        end, height = min(top + ROWS_AT_ONCE, rows.stop), len(summed.reasons)
+        for band, samples, first, warp in bands:
             if warp is None:
-                own = own.strip(slice(top - first, end - first))
+                own = samples.strip(slice(top - first, end - first))
                 summed.add_strip(own, slice(band, band + 1), slice(top, end))
             else:
-                outputs = summed.sums, summed.reasons, summed.blocks[band]
-                _accumulate(*own, first, height, *warp, top, end, summed.weights[band], *outputs)
+                outputs = summed.weights[band], summed.sums, summed.reasons, summed.blocks[band]
+                _accumulate(*samples, first, height, *warp, top, end, *outputs)
 
-    in_strips(add, rows.stop - rows.start, len(poses) * cols, BLOCK)
+    share_out(add, range(rows.start, rows.stop, ROWS_AT_ONCE), meanwhile)
 
 
 @kernel()
-def _explain(
+def _worst_source(
     samples: Samples,
     first: int,
     height: int,
     piece: int,
     y: int,
-    plan: RowPlan,
-    ring: Ring,
-    row: Array,
-    start: int,
-    end: int,
-    reasons: Array,
-) -> None:
-    """Each NaN from `start` to `end` takes the highest reason of the samples it was made from."""
-    limits, (raw, white, dark) = limits_of(samples.limits, 0), samples[:3]
-    for x in range(start, end):
-        if row[x] == row[x] or reasons[x] == MOTION:
-            continue
-        if is_outside(plan, y, x, height):
-            reasons[x] = MOTION
-            continue
-        for across in range(-BEFORE, AFTER + 1):
-            col = min(max(x + plan.whole[1, x // piece] + across, 0), len(row) - 1)
-            for down in range(-BEFORE, AFTER + 1):
-                source = min(max(y + plan.whole[0, col // piece] + down, 0), height - 1)
-                if np.isnan(ring.rows[source % len(ring.holds), col]):
-                    at = 0, source - first, col
-                    reasons[x] = max(reasons[x], why_invalid(raw[at], white[at], dark[at], limits))
+    x: int,
+    wholes: Array,
+    ring: Array,
+) -> np.uint8:
+    """The highest reason among the samples that a pixel was made from."""
+    raw, white, dark, limits = samples
+    worst = np.uint8(0)
+    for across in range(-BEFORE, AFTER + 1):
+        col = min(max(x + wholes[RIGHT, x // piece] + across, 0), ring.shape[1] - 1)
+        for down in range(-BEFORE, AFTER + 1):
+            row = min(max(y + wholes[DOWN, col // piece] + down, 0), height - 1)
+            if np.isnan(ring[place_of(row, height, len(ring)), col]):
+                at = 0, row - first, col
+                worst = max(worst, why_invalid(raw[at], white[at], dark[at], limits_of(limits, 0)))
+    return worst
+
+
+@kernel()
+def _add_row(row: Array, weights: Array, sums: Array, columns: Array, reasons: Array) -> bool:
+    """Gives whether it has a NaN that could raise a pixel's reason, other than by lying outside."""
+    news = np.int32(0)
+    for x in range(len(row)):
+        columns[x] += row[x]
+        news = np.int32(news | np.int32((row[x] != row[x]) & (reasons[x] < SATURATED)))
+    for k in range(len(weights)):
+        weight = weights[k]
+        for x in range(len(row)):
+            sums[k, x] += np.int32((row[x] if row[x] == row[x] else np.float32(0)) * weight)
+    return bool(news)
 
 
 @samples_kernel(
@@ -110,22 +149,22 @@ def _accumulate(
     blocks: Array,
 ) -> None:
     samples, warp = Samples(raw, white, dark, limits), Warp(lines, spacing, piece, reach)
-    plan, ring, cols = new_plan(warp), new_ring(warp), raw.shape[2]
-    row, known = np.empty(cols, np.float32), np.empty(cols, np.float32)
-    columns, rim = np.zeros(blocks.shape[1] * BLOCK, np.float32), min(reach, cols // 2)
+    (wholes, line), (ring, holds), cols = scratch_for(warp), ring_for(warp), raw.shape[2]
+    row, columns = np.empty(cols, np.float32), np.zeros(blocks.shape[1] * BLOCK, np.float32)
     for y in range(top, end):
-        moved_row(samples, first, height, warp, y, plan, ring, row)
-        for x in range(cols):
-            columns[x] += row[x]
-            known[x] = row[x] if row[x] == row[x] else np.float32(0)
-        for k in range(len(weights)):
-            add_weighted(known, weights[k], sums[y, k])
-        # NaN is usual at the ends of a row, and rare between them.
-        inner, spoiled = row[rim : cols - rim], np.int32(0)
-        for x in range(len(inner)):
-            spoiled = np.int32(spoiled | np.int32(inner[x] != inner[x]))
-        for start, stop in ((0, cols - rim if spoiled else rim), (cols - rim, cols)):
-            _explain(samples, first, height, piece, y, plan, ring, row, start, stop, reasons[y])
+        between = between_nodes(warp, y)
+        least, most = plan_row(lines, piece, between, wholes)
+        fill_ring(samples, first, height, y + least, y + most, ring, holds)
+        warp_row(ring, height, warp, y, wholes, line, False, row)
+        rim = min(reach, cols) if reach <= y < height - reach else cols
+        for side in range(rim):
+            for x in (side, cols - 1 - side):
+                if row[x] != row[x] and is_outside(lines, between, y, x, height):
+                    reasons[y, x] = MOTION
+        for x in range(cols if _add_row(row, weights, sums[y], columns, reasons[y]) else 0):
+            if row[x] != row[x] and reasons[y, x] < SATURATED:
+                worst = _worst_source(samples, first, height, piece, y, x, wholes, ring)
+                reasons[y, x] = max(reasons[y, x], worst)
         if y % BLOCK == BLOCK - 1 or y == end - 1:
             block_means(columns, y % BLOCK + 1, cols, blocks[y // BLOCK])
             columns[:] = 0

@@ -1,18 +1,21 @@
 """Measuring a specimen in one pass over its frames."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, islice, pairwise
 from typing import Self
 
 import numpy as np
 
-from acquisition.arrays.lazy import Array
+from acquisition.arrays.lazy import TILE_VALUES, Array, is_by_rows
+from acquisition.motion.poses import Pose
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
 from inference.measuring.blocks import BLOCK
-from inference.measuring.following import followed
-from inference.measuring.moved_bands import add_in_pose
+from inference.measuring.following import followed, following, tracker_for
+from inference.measuring.moved_bands import add_posed, posed
 from inference.reasons import Reason
 
 MOST_SUM_BYTES = 400 * 2**20
@@ -45,16 +48,35 @@ def accumulator_for(frames: CalibratedFrames, weights: Array) -> Accumulator:
 
 def measure(frames: CalibratedFrames, weights: Array) -> Measured:
     """The first pass takes the bands as they lay. A still specimen needs no second."""
-    if frames.awaits_motion or not frames.poses:
+    if not frames.poses:
         summed = accumulator_for(frames, weights)
         for bands, rows in frames.parts(BLOCK):
             summed.add(frames.as_taken(bands, rows), bands, rows)
+        if frames.awaits_motion and not any(map(is_by_rows, frames.sources)):
+            return _sum_while_following(frames, weights, summed)
         frames = followed(frames, summed.blocks)
     if poses := frames.poses:
-        summed = accumulator_for(frames, weights)
+        summed, height = accumulator_for(frames, weights), frames.shape[0]
         for bands, rows in frames.parts(BLOCK):
-            add_in_pose(summed, frames.as_taken, bands, rows, poses[bands])
+            add_posed(summed, posed(frames.as_taken, bands, rows, poses[bands], height), rows)
     return Measured.of(frames, summed)
+
+
+def _sum_while_following(frames: CalibratedFrames, weights: Array, summed: Accumulator) -> Measured:
+    """Following keeps one core busy, so the others sum the bands whose poses are known."""
+    tracker, (count, height, width) = tracker_for(frames), frames.cube.shape
+    poses, found = following(frames, tracker, summed.blocks), deque[tuple[int, Pose]]()
+    for band, pose in poses:
+        found.append((band, pose))
+        if pose.field:
+            summed, rows = accumulator_for(frames, weights), slice(0, height)
+            batch = max(1, min(count // 8, TILE_VALUES // (height * width)))
+            while found:
+                ready = []
+                for band, pose in [found.popleft() for _ in range(min(batch, len(found)))]:
+                    ready += posed(frames.as_taken, slice(band, band + 1), rows, [pose], height)
+                add_posed(summed, ready, rows, partial(found.extend, islice(poses, batch)))
+    return Measured.of(replace(frames, motion=tracker.motion), summed)
 
 
 def block_spectra(frames: CalibratedFrames) -> Array:

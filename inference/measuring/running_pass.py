@@ -12,7 +12,7 @@ from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.calibration.samples import COUNT_TYPES
 from inference.calibration.spot_check import spot_check
 from inference.measuring.following import thumbnails, tracker_for
-from inference.measuring.moved_bands import add_in_pose
+from inference.measuring.moved_bands import add_posed, posed
 from inference.measuring.one_pass import Measured, accumulator_for
 from inference.reasons import Reason
 
@@ -67,7 +67,11 @@ class RunningPass:
         frames, pose = self.frames, Pose()
         if self.tracker:
             pose = self.tracker.follow(band, thumbnails(frames, bands)[0])
-        add_in_pose(self._accumulator, frames.as_taken, bands, rows, [pose])
+        if pose.field:
+            moved = posed(frames.as_taken, bands, rows, [pose], len(pixels))
+            add_posed(self._accumulator, moved, rows)
+        else:
+            self._accumulator.add(frames.as_taken(bands, rows), bands, rows)
         self._arrivals.release()
         references = self.frames.references
         if references and not references.clipping.is_stated:

@@ -1,7 +1,6 @@
 """Calibrating a band and resampling it in one go, through a ring of calibrated rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -11,9 +10,18 @@ from acquisition.arrays.lazy import Array, contiguous
 from acquisition.arrays.threads import in_strips
 from acquisition.motion.field import Warp
 from acquisition.motion.poses import Pose
-from acquisition.motion.warping import AFTER, BEFORE, RowPlan, new_plan, plan_row, warp_row
+from acquisition.motion.warping import (
+    AFTER,
+    BEFORE,
+    DOWN,
+    between_nodes,
+    place_of,
+    plan_row,
+    scratch_for,
+    warp_row,
+)
 from inference.calibration.corrections import Reader
-from inference.calibration.formula import calibrate_rows, calibrate_sample, limits_of
+from inference.calibration.formula import BandLimits, calibrate_rows, calibrate_sample, limits_of
 from inference.calibration.kernel_types import samples_kernel
 from inference.calibration.samples import Samples
 
@@ -26,13 +34,6 @@ PLACEMENT = (
     types.intp,
     types.intp,
 )
-
-
-class Ring(NamedTuple):
-    """Calibrated `rows`, and which row of the frame each one `holds`."""
-
-    rows: Array
-    holds: Array
 
 
 def with_margin(
@@ -75,37 +76,32 @@ def moved_reflectance(
 
 
 @kernel(inline="always")
-def new_ring(warp: Warp) -> Ring:
-    down = warp.lines[0]
+def ring_for(warp: Warp) -> tuple[Array, Array]:
+    """Room for the calibrated rows that one row is made from, and for which rows they are."""
+    down = warp.lines[DOWN]
     count = int(down.max() - down.min()) + BEFORE + AFTER + 3
-    return Ring(np.empty((count, down.shape[1]), np.float32), np.full(count, -1))
+    return np.empty((count, down.shape[1]), np.float32), np.full(count, -1)
 
 
 @kernel()
-def moved_row(
-    samples: Samples,
-    first: int,
-    height: int,
-    warp: Warp,
-    y: int,
-    plan: RowPlan,
-    ring: Ring,
-    out: Array,
+def _calibrate_row(raw: Array, white: Array, dark: Array, limits: BandLimits, out: Array) -> None:
+    r, w, d = np.ascontiguousarray(raw), np.ascontiguousarray(white), np.ascontiguousarray(dark)
+    for x in range(len(out)):
+        value, is_valid = calibrate_sample(r[x], w[x], d[x], limits)
+        out[x] = value if is_valid else np.float32(np.nan)
+
+
+@kernel(inline="always")
+def fill_ring(
+    samples: Samples, first: int, height: int, low: int, high: int, ring: Array, holds: Array
 ) -> None:
-    """Row `y` of the reference pose, from one band's samples that begin at row `first`."""
-    low, high = plan_row(warp, y, plan)
-    limits = limits_of(samples.limits, 0)
-    for source in range(min(max(low, 0), height - 1), max(min(high, height - 1), 0) + 1):
-        place = source % len(ring.holds)
-        if ring.holds[place] != source:
-            ring.holds[place], row = source, ring.rows[place]
-            r = np.ascontiguousarray(samples.raw[0, source - first])
-            w = np.ascontiguousarray(samples.white[0, source - first])
-            d = np.ascontiguousarray(samples.dark[0, source - first])
-            for x in range(len(row)):
-                value, is_valid = calibrate_sample(r[x], w[x], d[x], limits)
-                row[x] = value if is_valid else np.float32(np.nan)
-    warp_row(ring.rows, height, warp, y, plan, False, out)
+    """With the rows around `low` to `high`, from one band's samples that begin at row `first`."""
+    raw, white, dark, limits = samples
+    for row in range(min(max(low - BEFORE, 0), height - 1), min(max(high + AFTER, 0) + 1, height)):
+        place = place_of(row, height, len(holds))
+        if holds[place] != row:
+            holds[place], at = row, (0, row - first)
+            _calibrate_row(raw[at], white[at], dark[at], limits_of(limits, 0), ring[place])
 
 
 @samples_kernel(*PLACEMENT, types.intp, types.float32[:, ::1])
@@ -124,6 +120,8 @@ def _move(
     out: Array,
 ) -> None:
     samples, warp = Samples(raw, white, dark, limits), Warp(lines, spacing, piece, reach)
-    plan, ring = new_plan(warp), new_ring(warp)
-    for y in range(len(out)):
-        moved_row(samples, first, height, warp, top + y, plan, ring, out[y])
+    (wholes, line), (ring, holds) = scratch_for(warp), ring_for(warp)
+    for y in range(top, top + len(out)):
+        least, most = plan_row(lines, piece, between_nodes(warp, y), wholes)
+        fill_ring(samples, first, height, y + least, y + most, ring, holds)
+        warp_row(ring, height, warp, y, wholes, line, False, out[y - top])
