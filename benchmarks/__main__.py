@@ -22,6 +22,7 @@ BENCHMARKS = {
     "store_features": "lab",
     "load": "load",
     "accuracy": "accuracy",
+    "bench": "bench",
 }
 # These fill other pages, and run only when named.
 OTHERS = {"faults": "faults", "lamp": "lamp", "mouse_study": "studies", "patient_study": "studies"}

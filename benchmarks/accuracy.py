@@ -27,32 +27,38 @@ def accuracy():
         cases = small.cases(seeds)
         for name, (method, options) in MODELS.items():
             models[name].append(hs.train(cases, method, labels=LABELS, **options))
-    plain, adapted = ({name: [] for name in MODELS} for _ in range(2))
+    plain, adapted, uncertain = ({name: [] for name in MODELS} for _ in range(3))
     early, foreign, scored = [], {material: [] for material in MATERIALS}, []
     for number, seed in enumerate(NEW_PATIENTS):
         specimens = [studio.capture(seed, specimen) for specimen in SPECIMENS]
         normal = studio.capture(seed, "normal", take=1)[:3]
         for name, trained in models.items():
-            plain[name].append([errors(one, specimens) for one in trained])
-            own = trained[number % len(COHORTS)].for_patient(*normal)
+            one = trained[number % len(COHORTS)]
+            plain[name].append(errors(one, specimens))
+            *cubes, view = specimens[SPECIMENS.index("interface")]
+            reasons = one.classify(*cubes).reasons[view.truth < 2]
+            uncertain[name].append(np.mean(reasons == hs.Reason.UNCERTAIN))
+            own = one.for_patient(*normal)
             adapted[name].append(errors(own, specimens)[0])
         live = models["`live`"][number % len(COHORTS)]
         for *cubes, view in specimens:
             early.append(early_agreement(live, *cubes))
-            score = live.classify(*cubes).score[::9, ::9]
-            usable = (view.truth[::9, ::9] < 2) & np.isfinite(score)
+            result = live.classify(*cubes)
+            score = result.score[::9, ::9]
+            usable = (view.truth[::9, ::9] < 2) & (result.mask[::9, ::9] < 2)
             scored.append(np.stack([score[usable], view.truth[::9, ::9][usable]]))
         material = MATERIALS[number % len(MATERIALS)]
         *cubes, view = studio.capture(seed, foreign=[material])
-        foreign[material].append(np.mean(live.classify(*cubes).mask[view.material > 1] == 2))
+        foreign[material].append(np.mean(np.isnan(live.classify(*cubes).score[view.material > 1])))
     rows = []
     for name in MODELS:
-        by_cohort, left_out = np.mean(plain[name], axis=0).T
+        by_cohort, left_out = np.reshape(plain[name], (-1, len(COHORTS), 2)).mean(axis=0).T
         spread = ", ".join(f"{value:.1%}" for value in by_cohort)
         figures = (
             f"**{by_cohort.mean():.1%}** ({spread})",
             f"{np.mean(adapted[name]):.1%}",
             f"{left_out.mean():.1%}",
+            f"{np.mean(uncertain[name]):.0%}",
         )
         rows.append([name, *figures])
     score, truth = np.concatenate(scored, axis=1)
@@ -69,13 +75,14 @@ def accuracy():
                     "Method",
                     "Balanced error (each cohort)",
                     "With `for_patient`",
-                    "Tissue not assessed",
+                    "Tissue with no score",
+                    "Mixed specimen uncertain",
                 ],
                 rows,
             ),
             "",
             f"- Share of an unseen material that `live` leaves not assessed: {materials}.",
-            f"- After a quarter of the bands its provisional mask agrees with the final one on {np.mean(early):.1%} of assessed pixels.",
-            f"- Its scores are off the observed tumor rate by {miscalibration:.3f} on average, over ten bins.",
+            f"- After a quarter of the bands its provisional mask agrees with the final one on {np.mean(early):.1%} of scored pixels.",
+            f"- Where it is not uncertain, its scores are off the observed tumor rate by {miscalibration:.3f} on average, over ten bins.",
         ]
     )

@@ -52,7 +52,7 @@ def networks():
     network.to(memory_format=torch.channels_last)
     peer = best_ms(lambda: peers.patch_cnn(network, *(cube.data for cube in cubes)), 2)
     with mock.patch.multiple(
-        "inference.training.stages",
+        "inference.training.finishing",
         run_apart=in_this_process,
         quantized=lambda graph, *rest: (graph, ""),
     ):

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import hypersweep as hs
 from simulators.rig import SimulatedRig
-from tests.support.helpers import FAST, STUDIO
+from tests.support.helpers import FAST, STUDIO, without_doubt
 from tests.support.studio import LABELS
 
 # Under this layer numba aborts on concurrent parallel kernels; others would hide that fault.
@@ -49,7 +49,7 @@ def trained(cases):
     def model(method, **options):
         key = (method, *options.items())
         if key not in models:
-            steps = {"live": 800, "patch-cnn": 150}.get(method)
+            steps = {"live": 1000, "patch-cnn": 150}.get(method)
             models[key] = hs.train(
                 cases, method, labels=LABELS, steps=steps, superpixels=300, **options
             )
@@ -60,7 +60,7 @@ def trained(cases):
 
 @pytest.fixture(scope="session")
 def model(trained):
-    return trained("superpixel-svm")
+    return without_doubt(trained("superpixel-svm"))
 
 
 @pytest.fixture(scope="session")

@@ -37,14 +37,14 @@ class FieldRule(BaseModel):
 
 
 class FieldModel(BaseModel):
-    """`causes` are log gains that a change of the lamp or the filter is made of. The
+    """`filter_errors` are log gains that an error of the wavelengths is made of. The
     limits are on the lengths of the two parts of a field's `departure`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     limits: tuple[PositiveFloat, PositiveFloat]
-    causes: dict[Cause, list[list[float]]]
+    filter_errors: list[list[float]]
     # For a new patient; and against the patient's own normal, if the cohort could show that.
     rule: FieldRule
     own_rule: FieldRule | None
@@ -56,7 +56,7 @@ class FieldModel(BaseModel):
         if np.linalg.norm(parts, axis=-1).max() <= 1:
             return None
         whole = parts.sum(axis=0)
-        patterns = (departure(tissue, np.array(self.causes["filter"])) / limits).sum(axis=1).T
+        patterns = (departure(tissue, np.array(self.filter_errors)) / limits).sum(axis=1).T
         rest = whole - patterns @ np.linalg.lstsq(patterns, whole)[0]
         return "filter" if np.linalg.norm(rest) < np.linalg.norm(whole) / 2 else "lamp"
 
@@ -69,7 +69,7 @@ class FieldModel(BaseModel):
 
     def per_band(self) -> list[list[float]]:
         rules = [rule.axis for rule in (self.rule, self.own_rule) if rule]
-        return rules + [pattern for patterns in self.causes.values() for pattern in patterns]
+        return rules + self.filter_errors
 
 
 def departure(tissue: TissueModel, deviations: Array) -> Array:

@@ -15,7 +15,7 @@ from acquisition.cube import Wavelengths
 BRIGHTNESS = 0.1
 FILAMENT_KELVIN, KELVIN_CHANGE = 3200.0, 100.0
 PLANCK_NM_KELVIN = 1.4388e7
-WAVELENGTH_ERROR_NM = 2.0
+WAVELENGTH_ERROR_NM, FAR_OFF_NM = 2.0, 6.0
 LINE_CHANGE, LINE_WIDTH_NM = 0.1, 25.0
 # Room lights are made for the eye: a blue part and a broad green one, as (nm, width).
 ROOM_LIGHT, ROOM_LIGHT_SHARE = ((450, 20), (560, 70)), 0.02
@@ -28,16 +28,15 @@ GLARE = 1.5
 
 @dataclass(frozen=True, eq=False)
 class BenchChanges:
-    """(patterns, bands) for the lamp and for the filter."""
+    """(patterns, bands) for the lamp and the filter. `far_filter` is recognized, not learned."""
 
     lamp: Array
     filter: Array
+    far_filter: Array
 
     @classmethod
     def of(cls, wavelengths: Wavelengths, log_lamp: Array, log_tissue: Array) -> Self:
         """From the light that reached the sensor per ms, and the tissue's mean reflectance."""
-        from scipy.interpolate import CubicSpline
-
         nearby = np.exp(-((np.subtract.outer(wavelengths, wavelengths) / LINE_WIDTH_NM) ** 2) / 2)
         lines = log_lamp - nearby @ log_lamp / nearby.sum(axis=1)
         lamp = [
@@ -49,13 +48,10 @@ class BenchChanges:
                 for at, width in ROOM_LIGHT
             ),
         ]
-        shifted = []
         # A filter that moved after the white shifts the lamp too, unlike one that was off already.
-        for spectrum in (log_tissue + log_lamp, log_tissue):
-            curve = CubicSpline(wavelengths, spectrum, bc_type="natural")
-            up, down = (curve(wavelengths + sign * WAVELENGTH_ERROR_NM) for sign in (1, -1))
-            shifted += [(up - down) / 2, (up + down) / 2 - spectrum]
-        return cls(np.array(lamp), np.array(shifted) * [[1], [1], [0.5], [0.5]])
+        moved, seen = WAVELENGTH_ERROR_NM, log_tissue + log_lamp
+        near = [*_shifts(wavelengths, seen, moved), *_shifts(wavelengths, log_tissue, moved) / 2]
+        return cls(np.array(lamp), np.array(near), _shifts(wavelengths, seen, FAR_OFF_NM))
 
     @property
     def patterns(self) -> Array:
@@ -66,13 +62,22 @@ class BenchChanges:
         return np.asarray(self.patterns.T @ self.patterns)
 
     def at_bands(self, kept: Array) -> "BenchChanges":
-        return BenchChanges(self.lamp[:, kept], self.filter[:, kept])
+        return BenchChanges(self.lamp[:, kept], self.filter[:, kept], self.far_filter[:, kept])
 
     def draw(self, random: np.random.Generator, count: int) -> Array:
         """(count, bands) log gains."""
         patterns = self.patterns.astype(np.float32)
         gains = random.standard_normal((count, len(patterns)), np.float32) @ patterns
         return np.asarray(gains + FLICKER * random.standard_normal(gains.shape, np.float32))
+
+
+def _shifts(wavelengths: Wavelengths, spectrum: Array, nm: float) -> Array:
+    """How it changes when read this far off: the part that follows the sign, and the rest."""
+    from scipy.interpolate import CubicSpline
+
+    curve = CubicSpline(wavelengths, spectrum, bc_type="natural")
+    up, down = curve(wavelengths + nm), curve(wavelengths - nm)
+    return np.array([(up - down) / 2, (up + down) / 2 - spectrum])
 
 
 def through_a_poor_lens(spectra: Array, random: np.random.Generator) -> Array:

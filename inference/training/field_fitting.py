@@ -54,7 +54,7 @@ def fit_field(
         return None
     return FieldModel(
         limits=_limits(fields, moments, bench),
-        causes={"lamp": bench.lamp.tolist(), "filter": bench.filter.tolist()},
+        filter_errors=np.vstack([bench.filter, bench.far_filter]).tolist(),
         rule=_rule(
             fields.patient,
             fields.is_tumor,

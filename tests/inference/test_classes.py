@@ -10,7 +10,7 @@ from acquisition.annotations.ground_truth import Truth
 from inference.features.base import draw
 from inference.measuring.blocks import block_labels, region_labels
 from inference.models import model_file
-from tests.support.helpers import WAVELENGTHS
+from tests.support.helpers import WAVELENGTHS, without_doubt
 
 THREE = Classes(["mucosa", "fat", "tumor"])
 
@@ -38,8 +38,10 @@ def with_fat(model):
 
 @pytest.mark.parametrize("method", ["live", "superpixel-svm", "pca-svm", "pixel-svm", "lda"])
 def test_a_third_class_has_its_own_scores_and_leaves_the_mask_alone(trained, unseen, method):
-    (raw, white, dark, _), model = unseen, with_fat(trained(method))
-    two, three = trained(method).classify(raw, white, dark), model.classify(raw, white, dark)
+    (raw, white, dark, _), model = unseen, without_doubt(trained(method))
+    two, model = model.classify(raw, white, dark), with_fat(model)
+    three = model.classify(raw, white, dark)
+    assert set(two.mask.flat) == {0, 1, 2}
     assert model.classes == ("mucosa", "fat", "tumor")
     np.testing.assert_array_equal(three.mask, two.mask)
     np.testing.assert_array_equal(two.class_map, np.array([0, 1, 255])[two.mask])

@@ -19,23 +19,27 @@ from tests.support.studio import LABELS
 
 
 def test_metrics_are_scikit_learns_on_the_served_model_of_the_other_patients(cases):
-    row = hs.evaluate(cases[:12], "lda", labels=LABELS).rows[0]
-    model = hs.train(cases[3:12], "lda", labels=LABELS)
+    row = hs.evaluate(cases[:18], "lda", labels=LABELS).rows[0]
+    model = hs.train(cases[3:18], "lda", labels=LABELS)
     results = [model.classify(case.cube, case.white, case.dark) for case in cases[:3]]
     truth = np.stack([case.mask for case in cases[:3]])
     mask, score = (
         np.stack([getattr(result, name) for result in results]) for name in ("mask", "score")
     )
-    scored = (truth < 2) & (mask < 2)
-    y, found = truth[scored], mask[scored]
+    scored = (truth < 2) & np.isfinite(score)
+    y, found = truth[scored], score[scored] >= 0.5
     expected = {
         "sensitivity": metrics.recall_score(y, found),
         "specificity": metrics.recall_score(y, found, pos_label=0),
         "accuracy": metrics.accuracy_score(y, found),
         "auc": metrics.roc_auc_score(y, score[scored]),
         "dice": metrics.f1_score(y, found),
-        "not_assessed": np.mean(mask[truth < 2] == 2),
+        "not_assessed": np.mean(np.isnan(score[truth < 2])),
+        "served_missed": np.mean(mask[truth == 1] == 0),
+        "served_false": np.mean(mask[truth == 0] == 1),
+        "served_uncertain": np.mean(((mask == 2) & scored)[truth < 2]),
     }
+    assert expected["served_uncertain"] > 0.1
     assert {name: row[name] for name in expected} == pytest.approx(expected)
 
 
@@ -59,10 +63,11 @@ def test_nothing_fitted_depends_on_the_held_out_patient(cases, monkeypatch):
     def fitted(cohort):
         seen = {}
 
-        def spy(name, method, card, training, held_out, for_patient):
+        def spy(name, method, prepared, entries, held_out, for_patient):
             seen[held_out[0].patient] = (
-                card.model_dump(),
-                np.concatenate([examples.x for examples in training.examples]).tolist(),
+                prepared.card.model_dump(),
+                prepared.bench.patterns.tolist(),
+                np.concatenate([examples.x for _, examples in entries]).tolist(),
             )
             return []
 

@@ -14,7 +14,7 @@ from inference.training.export import ExportError
 from tests.support.helpers import STUDIO, WAVELENGTHS
 from tests.support.processes import in_this_process
 from tests.support.studio import LABELS, SPECIMENS, Studio
-from tests.support.yardsticks import dice, early_agreement, errors
+from tests.support.yardsticks import dice, early_agreement, errors, forced
 
 AS_PUBLISHED = [(method, {"as_published": True}) for method in ("superpixel-svm", "pca-svm")]
 # The least AUC and balanced accuracy of the two that fit this tissue poorly.
@@ -45,13 +45,13 @@ def test_every_method_saves_streams_and_finds_tumor(
     assert b"site-packages" not in model.content
     result = model.classify(*cubes)
     assert (result.mask.dtype, result.score.dtype, result.simulated) == (np.uint8, np.float32, True)
-    np.testing.assert_array_equal(
-        result.mask, np.where(np.isnan(result.score), 2, result.score >= model.threshold)
-    )
-    scored = (scene.truth < 2) & (result.mask < 2)
-    least_auc, least_accuracy = WEAK_METHODS.get(method, (0.92, 0.7))
+    is_uncertain = result.reasons == hs.Reason.UNCERTAIN
+    np.testing.assert_array_equal(result.mask, np.where(is_uncertain, 2, forced(result)))
+    np.testing.assert_array_equal(np.isnan(result.score), (result.reasons > 0) & ~is_uncertain)
+    scored = (scene.truth < 2) & np.isfinite(result.score)
+    least_auc, least_accuracy = WEAK_METHODS.get(method, (0.92, 0.65))
     assert roc_auc_score(scene.truth[scored], result.score[scored]) > least_auc
-    assert balanced_accuracy_score(scene.truth[scored], result.mask[scored]) > least_accuracy
+    assert balanced_accuracy_score(scene.truth[scored], forced(result)[scored]) > least_accuracy
     assert np.mean(result.mask[scene.truth == 2] == 2) > 0.995
 
     stream = streamed(model, *cubes, random.permutation(31))
@@ -61,7 +61,7 @@ def test_every_method_saves_streams_and_finds_tumor(
     np.save(tmp_path / "bip", np.moveaxis(cubes[0].data, 0, 2).copy())
     from_file = model.classify(hs.read_cube(tmp_path / "bip.npy", WAVELENGTHS), *cubes[1:])
     np.testing.assert_array_equal(from_file.score, result.score)
-    assert np.mean(model.classify(hs.calibrate(*cubes)).mask == result.mask) > 0.995
+    assert np.mean(forced(model.classify(hs.calibrate(*cubes))) == forced(result)) > 0.995
 
 
 @pytest.mark.parametrize("method", ["live", "superpixel-svm", "pixel-svm", "logistic"])
@@ -73,7 +73,8 @@ def test_odd_sizes_and_fields_with_no_tissue(trained, unseen, method, shape):
             hs.Cube(values[:, None, None] * np.ones(shape), WAVELENGTHS)
         )
         assert result.mask.shape == shape
-        assert result.summary()["not_assessed_share"] == (0 if assessed else 1)
+        assert np.isfinite(result.score).mean() == assessed
+        assert assessed or result.summary()["not_assessed_share"] == 1
 
 
 def test_other_grids_are_resampled_where_they_cover_the_model(trained):
@@ -130,7 +131,7 @@ def test_what_is_not_tissue_is_not_assessed(trained, method):
         raw, white, dark, scene = studio.capture(102, foreign=[material])
         result = trained(method).classify(raw, white, dark)
         assert np.mean(result.reasons[scene.material > 1] == hs.Reason.UNFAMILIAR) > 0.9
-        assert np.mean(result.mask[scene.truth < 2] == 2) < 0.05
+        assert np.mean(np.isnan(result.score[scene.truth < 2])) < 0.05
     other_lamp = (
         hs.calibrate(raw, white, dark).data * (1 + 0.25 * np.sin(WAVELENGTHS / 15))[:, None, None]
     )
@@ -155,19 +156,11 @@ def test_live_beats_the_studies_and_a_patients_own_normal_helps(trained, new_pat
     assert np.mean(adapted) < error("live") < min(error("logistic"), error("superpixel-svm"))
 
 
-def test_live_is_less_sure_of_a_field_of_one_class(trained, new_patients):
-    def sureness(specimen):
-        scores = [trained("live").classify(*own[specimen][:3]).score for own in new_patients]
-        return np.median([np.nanmax(np.abs(2 * score - 1)) for score in scores])
-
-    assert sureness(SPECIMENS.index("tumor")) < 0.98 < sureness(SPECIMENS.index("interface"))
-
-
 def test_a_marked_region_adapts_the_model_and_is_saved_with_it(trained, unseen):
     *cubes, scene = unseen
     adapted = hs.Model(trained("logistic").for_patient(*cubes, region=scene.truth == 0).content)
     assert adapted.identity["adapted_to_patient"]
-    assert dice(adapted.classify(*cubes).mask, scene.truth) > 0.85
+    assert dice(forced(adapted.classify(*cubes)), scene.truth) > 0.85
     with pytest.raises(hs.InputError, match="too little"):
         adapted.for_patient(*cubes, region=np.zeros((103, 139), bool))
 
@@ -192,7 +185,7 @@ def test_a_wrong_export_fails(cases, monkeypatch):
     monkeypatch.setattr(
         classifiers,
         "diagonal_lda",
-        lambda x, y: replace(honest(x, y), graph=honest(x, 1 - y).graph),
+        lambda x, y: replace(honest(x, y), export=honest(x, 1 - y).export),
     )
     with pytest.raises(ExportError, match="disagrees"):
         hs.train(cases, "lda", labels=LABELS)
@@ -205,7 +198,7 @@ def test_an_interrupted_network_resumes_to_the_same_model(
     cases, unseen, tmp_path, monkeypatch, method, options
 ):
     monkeypatch.setattr("inference.training.networks.fitting.CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr("inference.training.stages.run_apart", in_this_process)
+    monkeypatch.setattr("inference.training.finishing.run_apart", in_this_process)
     steps = []
 
     def train(stop_at=None):

@@ -162,13 +162,15 @@ def test_regions(labels):
 )
 def test_hole_filling_and_small_regions(score):
     assessed = np.isfinite(score)
-    regions, _ = ndimage.label(ndimage.binary_fill_holes(score > 0.5) & assessed)
-    expected = (regions > 0) & (np.bincount(regions.ravel())[regions] >= 0.05 * score.size)
-    mask = Decision(fill_holes=True, smallest_region=0.05).mask(
-        score, np.zeros(score.shape, np.uint8)
-    )
-    np.testing.assert_array_equal(mask, np.where(assessed, expected, 2))
-    np.testing.assert_array_equal(score >= 0.5, expected)
+    filled = ndimage.binary_fill_holes(score > 0.5) & assessed
+    regions, _ = ndimage.label(filled)
+    is_small = filled & (np.bincount(regions.ravel())[regions] < 0.05 * score.size)
+    before, reasons = score.copy(), np.zeros(score.shape, np.uint8)
+    mask = Decision(fill_holes=True, smallest_region=0.05).mask(score, reasons)
+    np.testing.assert_array_equal(mask, np.where(assessed & ~is_small, filled, 2))
+    np.testing.assert_array_equal(reasons == hs.Reason.UNCERTAIN, is_small)
+    np.testing.assert_array_equal(score >= 0.5, filled)
+    np.testing.assert_array_equal(score[before > 0.5], before[before > 0.5])
 
 
 @given(

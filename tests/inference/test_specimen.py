@@ -7,7 +7,7 @@ import hypersweep as hs
 from inference.calibration.corrections import BandGain
 from inference.calibration.samples import Samples, band_limits
 from inference.specimen import Specimen
-from tests.support.helpers import WAVELENGTHS
+from tests.support.helpers import WAVELENGTHS, without_doubt
 
 
 def mirroring(read, wavelengths):
@@ -30,7 +30,7 @@ def test_a_gain_and_a_change_of_the_frames_reach_the_reflectance(unseen):
 @pytest.mark.parametrize("method", ["superpixel-svm", "lda"])
 def test_classifying_and_streaming_see_the_corrected_frames(trained, unseen, method):
     raw, white, dark, _ = unseen
-    model = hs.Model(trained(method).content)
+    model = without_doubt(trained(method))
     expected = model.classify(hs.Cube(hs.calibrate(raw, white, dark).data[..., ::-1], WAVELENGTHS))
     assert np.mean(expected.mask != model.classify(raw, white, dark).mask) > 0.1
     model.corrections = (mirroring,)

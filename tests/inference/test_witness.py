@@ -1,6 +1,7 @@
 """A witness follows the lamp by every way in, or says why it cannot."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -111,7 +112,7 @@ def test_every_entrance_takes_it(cooler, model, tmp_path):
     np.testing.assert_array_equal(written.data, reflectance.data)
     np.testing.assert_array_equal(model.classify(written).reasons[WHOLE_PATCH], hs.Reason.WITNESS)
     printed = cli("classify", *files, "--model", tmp_path / "model.onnx", "-o", tmp_path / "out")
-    assert "witness  warning" in printed
+    assert re.search("witness +warning", printed)
     summary = json.loads((tmp_path / "out/raw/summary.json").read_text())
     assert summary["verdict"] == expected.summary()["verdict"]
     assert summary["reading"]["witness"] == list(PATCH)

@@ -4,7 +4,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
+import hypersweep as hs
 from acquisition.wavelengths import spaced
+from inference.models.model_file import serialize
 from server.app import create_app
 from server.http.listening import listen, make_server
 from server.settings import Settings
@@ -42,3 +44,8 @@ def serving(data, rig=None, model=None, tls=(), **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def without_doubt(model):
+    """Its mask is then its forced choice, so that comparing two masks compares something."""
+    return hs.Model(serialize(model.content, model.card.model_copy(update={"validation": None})))

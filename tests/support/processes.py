@@ -5,6 +5,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from acquisition.progress import quietly
+
 COMMAND = [sys.executable, "-m", "hypersweep"]
 
 
@@ -30,6 +32,6 @@ def simulated_rig(folder, *options):
             process.terminate()
 
 
-def in_this_process(work, *arguments, cancel=None, **keywords):
+def in_this_process(work, *arguments, cancel=None, progress=quietly, **keywords):
     """In place of `run_apart`, so that what a test has patched applies."""
-    return work(*arguments, **keywords)
+    return work(*arguments, progress=progress, **keywords)

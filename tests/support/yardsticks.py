@@ -6,8 +6,8 @@ from skimage.segmentation import find_boundaries
 
 
 def errors(trained, specimens):
-    """A patient's balanced error, with not assessed as wrong, and the share not assessed."""
-    masks = np.stack([trained.classify(*cubes).mask for *cubes, _ in specimens])
+    """A patient's balanced error by forced choice (no score is wrong), and the unscored share."""
+    masks = np.stack([forced(trained.classify(*cubes)) for *cubes, _ in specimens])
     truth = np.stack([view.truth for *_, view in specimens])
     return np.mean([np.mean(masks[truth == k] != k) for k in (0, 1)]), np.mean(
         masks[truth < 2] == 2
@@ -18,9 +18,9 @@ def early_agreement(trained, raw, white, dark):
     stream, order = trained.stream(white, dark), trained.sweep_order
     for count, nm in enumerate(order):
         if count == len(order) // 4:
-            early = stream.peek().mask
+            early = forced(stream.peek())
         stream.push(nm, raw.data[np.searchsorted(raw.wavelengths, nm)])
-    final = stream.finish().mask
+    final = forced(stream.finish())
     return np.mean((early == final)[final != 2])
 
 
@@ -35,3 +35,14 @@ def quality(labels, truth):
 
 def dice(mask, truth):
     return 2 * np.sum((mask == 1) & (truth == 1)) / (np.sum(mask == 1) + np.sum(truth == 1))
+
+
+def served_errors(mask, truth):
+    """The shares of tumor called normal, of normal called tumor, and of tissue not assessed."""
+    wrong = [np.mean(mask[truth == k] == 1 - k) if (truth == k).any() else np.nan for k in (1, 0)]
+    return *wrong, np.mean(mask[truth < 2] == 2)
+
+
+def forced(result):
+    """The mask with every score forced to a choice."""
+    return np.where(np.isnan(result.score), 2, result.score >= result.threshold)
