@@ -14,6 +14,7 @@ from PIL import Image
 import hypersweep as hs
 from acquisition.rig.rig_file import read_rig_file
 from acquisition.verdict import worst
+from inference.results.summary import Summary
 from tests.support.helpers import TOKEN, serving
 
 RELEASED = Path(__file__).parent / "fixtures" / "0.1"
@@ -117,3 +118,23 @@ def test_a_later_version_asks_for_an_upgrade(tmp_path):
         (tmp_path / name).write_bytes(content.replace(b"format_version = 1", b"format_version = 3"))
     with pytest.raises(hs.InputError, match=r"version 3.*Upgrade"):
         hs.read_cube(tmp_path / "cube.hdr")
+
+
+def test_a_model_of_version_1_says_that_it_is_not_validated_and_can_be_adapted(tmp_path):
+    capture = hs.read_cube(next(RELEASED.glob("captures/*-raw-*")))
+    hs.load_model(RELEASED / "logistic.onnx").for_patient(capture).save(tmp_path / "adapted.onnx")
+    for path in (RELEASED / "logistic.onnx", tmp_path / "adapted.onnx"):
+        model = hs.load_model(path)
+        assert model.validation is None
+        assert "not validated" in model.classify(capture).verdict[-1].message
+
+
+def test_a_model_of_version_2_keeps_its_validation_and_its_doubt():
+    folder = RELEASED.with_name("0.2")
+    model, stored = hs.load_model(folder / "live.onnx"), folder / "result"
+    result = model.classify(hs.read_cube(next(folder.glob("captures/*-raw-*"))))
+    summary = Summary.model_validate_json((stored / "summary.json").read_bytes())
+    assert summary.model.validation == model.validation is not None
+    assert summary.not_assessed_reasons["uncertain"] > 0
+    with Image.open(stored / "mask.png") as expected:
+        assert np.mean(result.mask == expected) > 0.995

@@ -16,6 +16,8 @@ JUDGED_BLOCKS = 1500
 # A field shows both classes if the rarer has this share of it, and they differ by this much of
 # the usual difference between a patient's tumor and their normal.
 LEAST_SHARE, LEAST_CONTRAST = 0.02, 0.35
+# The cosine from which an odd field looks like an error of the wavelengths.
+LEAST_LIKENESS = 0.5
 
 Cause = Literal["lamp", "filter"]
 
@@ -37,28 +39,30 @@ class FieldRule(BaseModel):
 
 
 class FieldModel(BaseModel):
-    """`filter_errors` are log gains that an error of the wavelengths is made of. The
-    limits are on the lengths of the two parts of a field's `departure`.
+    """`filter_error` is the log gain that wavelengths which are a little off give. The
+    limits are on a field's `departure`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     limits: tuple[PositiveFloat, PositiveFloat]
-    filter_errors: list[list[float]]
+    filter_error: list[float]
     # For a new patient; and against the patient's own normal, if the cohort could show that.
     rule: FieldRule
     own_rule: FieldRule | None
 
     def oddity(self, tissue: TissueModel, mean: Array) -> Cause | None:
         """What a mean log spectrum that no training patient had looks like, or None."""
-        limits = np.array(self.limits)[:, None]
-        parts = departure(tissue, mean - tissue.center) / limits
-        if np.linalg.norm(parts, axis=-1).max() <= 1:
+        deviation = mean - tissue.center
+        if (departure(tissue, deviation) <= self.limits).all():
             return None
-        whole = parts.sum(axis=0)
-        patterns = (departure(tissue, np.array(self.filter_errors)) / limits).sum(axis=1).T
-        rest = whole - patterns @ np.linalg.lstsq(patterns, whole)[0]
-        return "filter" if np.linalg.norm(rest) < np.linalg.norm(whole) / 2 else "lamp"
+        # Steps between bands leave out what is smooth, as a patient's own offset is. The last
+        # bands at each end see what lies beyond the range, which training could not.
+        steps, expected = (np.diff(one)[1:-1] for one in (deviation, self.filter_error))
+        is_alike = abs(steps @ expected) > LEAST_LIKENESS * np.linalg.norm(steps) * np.linalg.norm(
+            expected
+        )
+        return "filter" if is_alike else "lamp"
 
     def shows_both(self, normal: Array, tumor: Array) -> bool:
         """From the log spectra, (n, bands), of the blocks that were called each."""
@@ -69,18 +73,18 @@ class FieldModel(BaseModel):
 
     def per_band(self) -> list[list[float]]:
         rules = [rule.axis for rule in (self.rule, self.own_rule) if rule]
-        return rules + self.filter_errors
+        return [*rules, self.filter_error]
 
 
 def departure(tissue: TissueModel, deviations: Array) -> Array:
-    """(..., bands) differences of log spectra, as (..., 2, bands): the part along which tissue
-    and the bench vary, in units of their spread, and the rest, whose length is its RMS.
+    """Two lengths of each (..., bands) difference of log spectra: of the part along which tissue
+    and the bench vary, in units of their spread, and of the rest, as its RMS.
     """
     _, basis, spreads = tissue.arrays
     along = deviations @ basis.T
-    rest = (deviations - along @ basis) / np.sqrt(deviations.shape[-1])
+    rest = np.sqrt(np.mean((deviations - along @ basis) ** 2, axis=-1))
     # Brightness is screening's to judge.
-    return np.stack([(along / spreads)[..., 1:] @ basis[1:], rest], axis=-2)
+    return np.stack([np.linalg.norm((along / spreads)[..., 1:], axis=-1), rest], axis=-1)
 
 
 def spread_over(chosen: Array) -> tuple[Array, Array]:

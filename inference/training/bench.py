@@ -15,7 +15,7 @@ from acquisition.cube import Wavelengths
 BRIGHTNESS = 0.1
 FILAMENT_KELVIN, KELVIN_CHANGE = 3200.0, 100.0
 PLANCK_NM_KELVIN = 1.4388e7
-WAVELENGTH_ERROR_NM, FAR_OFF_NM = 2.0, 6.0
+WAVELENGTH_ERROR_NM = 2.0
 LINE_CHANGE, LINE_WIDTH_NM = 0.1, 25.0
 # Room lights are made for the eye: a blue part and a broad green one, as (nm, width).
 ROOM_LIGHT, ROOM_LIGHT_SHARE = ((450, 20), (560, 70)), 0.02
@@ -28,11 +28,10 @@ GLARE = 1.5
 
 @dataclass(frozen=True, eq=False)
 class BenchChanges:
-    """(patterns, bands) for the lamp and the filter. `far_filter` is recognized, not learned."""
+    """(patterns, bands) for the lamp and the filter."""
 
     lamp: Array
     filter: Array
-    far_filter: Array
 
     @classmethod
     def of(cls, wavelengths: Wavelengths, log_lamp: Array, log_tissue: Array) -> Self:
@@ -49,9 +48,8 @@ class BenchChanges:
             ),
         ]
         # A filter that moved after the white shifts the lamp too, unlike one that was off already.
-        moved, seen = WAVELENGTH_ERROR_NM, log_tissue + log_lamp
-        near = [*_shifts(wavelengths, seen, moved), *_shifts(wavelengths, log_tissue, moved) / 2]
-        return cls(np.array(lamp), np.array(near), _shifts(wavelengths, seen, FAR_OFF_NM))
+        shifts = [_shifts(wavelengths, log_tissue + log_lamp), _shifts(wavelengths, log_tissue) / 2]
+        return cls(np.array(lamp), np.vstack(shifts))
 
     @property
     def patterns(self) -> Array:
@@ -62,7 +60,7 @@ class BenchChanges:
         return np.asarray(self.patterns.T @ self.patterns)
 
     def at_bands(self, kept: Array) -> "BenchChanges":
-        return BenchChanges(self.lamp[:, kept], self.filter[:, kept], self.far_filter[:, kept])
+        return BenchChanges(self.lamp[:, kept], self.filter[:, kept])
 
     def draw(self, random: np.random.Generator, count: int) -> Array:
         """(count, bands) log gains."""
@@ -71,12 +69,12 @@ class BenchChanges:
         return np.asarray(gains + FLICKER * random.standard_normal(gains.shape, np.float32))
 
 
-def _shifts(wavelengths: Wavelengths, spectrum: Array, nm: float) -> Array:
-    """How it changes when read this far off: the part that follows the sign, and the rest."""
+def _shifts(wavelengths: Wavelengths, spectrum: Array) -> Array:
+    """How it changes when the filter is off: the part that follows the sign, and the rest."""
     from scipy.interpolate import CubicSpline
 
     curve = CubicSpline(wavelengths, spectrum, bc_type="natural")
-    up, down = curve(wavelengths + nm), curve(wavelengths - nm)
+    up, down = (curve(wavelengths + sign * WAVELENGTH_ERROR_NM) for sign in (1, -1))
     return np.array([(up - down) / 2, (up + down) / 2 - spectrum])
 
 

@@ -54,7 +54,7 @@ def fit_field(
         return None
     return FieldModel(
         limits=_limits(fields, moments, bench),
-        filter_errors=np.vstack([bench.filter, bench.far_filter]).tolist(),
+        filter_error=bench.filter[0].tolist(),
         rule=_rule(
             fields.patient,
             fields.is_tumor,
@@ -94,7 +94,7 @@ def _limits(fields: _Fields, moments: Moments, bench: BenchChanges) -> tuple[flo
         tissue = moments.gaussian(everyone % FOLDS != fold)
         for mean in fields.means[fields.patient % FOLDS == fold]:
             deviations = mean - tissue.center + bench.draw(random, BENCH_DRAWS)
-            distances.append(np.linalg.norm(departure(tissue, deviations), axis=-1))
+            distances.append(departure(tissue, deviations))
     found = DISTANCE_MARGIN * np.quantile(np.concatenate(distances), 0.99, axis=0)
     along, rest = np.maximum(found, LEAST_LIMITS).tolist()
     return along, rest

@@ -108,6 +108,6 @@ def test_a_model_that_points_to_other_files(tmp_path, model):
     (tmp_path / "a.onnx").write_bytes(model.content[:500])
     refused(tmp_path / "a.onnx", "cut off", hs.load_model)
     (tmp_path / "a.onnx").write_bytes(
-        model.content.replace(b'"format_version":1', b'"format_version":2')
+        model.content.replace(b'"format_version":2', b'"format_version":3')
     )
     refused(tmp_path / "a.onnx", "Upgrade", hs.load_model)

@@ -100,6 +100,11 @@ def test_a_batch_goes_on_past_a_bad_cube_and_resumes(files, model, unseen, tmp_p
         shutil.copy(tmp_path / "raw.hdr", tmp_path / folder)
     shutil.copy(tmp_path / "raw.img", tmp_path / "02")
     command = ["classify", "01/raw.hdr", "02/raw.hdr", *files, "-o", "out"]
+
+    def skipped():
+        lines = cli(*command, cwd=tmp_path).splitlines()
+        return [line.endswith("done already") for line in lines if line.startswith("out")]
+
     assert "1 of 2 cubes failed" in cli(*command, ok=False, cwd=tmp_path)
     expected = model.classify(*unseen[:3])
     np.testing.assert_array_equal(
@@ -112,13 +117,13 @@ def test_a_batch_goes_on_past_a_bad_cube_and_resumes(files, model, unseen, tmp_p
         np.mean(expected.mask == 2)
     )
     shutil.copy(tmp_path / "raw.img", tmp_path / "01")
-    assert [line.endswith("done already") for line in cli(*command, cwd=tmp_path).splitlines()] == [
+    assert skipped() == [
         False,
         True,
     ]
     with (tmp_path / "02/raw.img").open("r+b") as file:
         file.write(b"\1")
-    assert [line.endswith("done already") for line in cli(*command, cwd=tmp_path).splitlines()] == [
+    assert skipped() == [
         True,
         False,
     ]
