@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from acquisition.motion.poses import BandMotion
 from acquisition.verdict import Finding
 from inference.results.validation import Validation
 
@@ -42,3 +43,4 @@ class Summary(BaseModel):
     stage_ms: dict[str, float]
     # Version 1 had none of what follows.
     verdict: list[Finding] = []
+    motion: list[BandMotion] = []
