@@ -28,7 +28,7 @@ GLARE = 1.5
 
 @dataclass(frozen=True, eq=False)
 class BenchChanges:
-    """(patterns, bands) for the lamp and for the filter."""
+    """(patterns, bands) for the lamp and the filter."""
 
     lamp: Array
     filter: Array
@@ -36,8 +36,6 @@ class BenchChanges:
     @classmethod
     def of(cls, wavelengths: Wavelengths, log_lamp: Array, log_tissue: Array) -> Self:
         """From the light that reached the sensor per ms, and the tissue's mean reflectance."""
-        from scipy.interpolate import CubicSpline
-
         nearby = np.exp(-((np.subtract.outer(wavelengths, wavelengths) / LINE_WIDTH_NM) ** 2) / 2)
         lines = log_lamp - nearby @ log_lamp / nearby.sum(axis=1)
         lamp = [
@@ -49,13 +47,9 @@ class BenchChanges:
                 for at, width in ROOM_LIGHT
             ),
         ]
-        shifted = []
         # A filter that moved after the white shifts the lamp too, unlike one that was off already.
-        for spectrum in (log_tissue + log_lamp, log_tissue):
-            curve = CubicSpline(wavelengths, spectrum, bc_type="natural")
-            up, down = (curve(wavelengths + sign * WAVELENGTH_ERROR_NM) for sign in (1, -1))
-            shifted += [(up - down) / 2, (up + down) / 2 - spectrum]
-        return cls(np.array(lamp), np.array(shifted) * [[1], [1], [0.5], [0.5]])
+        shifts = [_shifts(wavelengths, log_tissue + log_lamp), _shifts(wavelengths, log_tissue) / 2]
+        return cls(np.array(lamp), np.vstack(shifts))
 
     @property
     def patterns(self) -> Array:
@@ -73,6 +67,15 @@ class BenchChanges:
         patterns = self.patterns.astype(np.float32)
         gains = random.standard_normal((count, len(patterns)), np.float32) @ patterns
         return np.asarray(gains + FLICKER * random.standard_normal(gains.shape, np.float32))
+
+
+def _shifts(wavelengths: Wavelengths, spectrum: Array) -> Array:
+    """How it changes when the filter is off: the part that follows the sign, and the rest."""
+    from scipy.interpolate import CubicSpline
+
+    curve = CubicSpline(wavelengths, spectrum, bc_type="natural")
+    up, down = (curve(wavelengths + sign * WAVELENGTH_ERROR_NM) for sign in (1, -1))
+    return np.array([(up - down) / 2, (up + down) / 2 - spectrum])
 
 
 def through_a_poor_lens(spectra: Array, random: np.random.Generator) -> Array:
