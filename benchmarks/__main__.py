@@ -26,7 +26,13 @@ BENCHMARKS = {
     "bench": "bench",
 }
 # These fill other pages, and run only when named.
-OTHERS = {"faults": "faults", "lamp": "lamp", "mouse_study": "studies", "patient_study": "studies"}
+OTHERS = {
+    "frame_order": "alignment",
+    "faults": "faults",
+    "lamp": "lamp",
+    "mouse_study": "studies",
+    "patient_study": "studies",
+}
 
 
 def main(names):

@@ -25,7 +25,14 @@ def detail(frame, shrink):
     return np.clip(passed / passed.std(), -3, 3)
 
 
-def dis_flow(cube, shrink=2, memory=0.7, preset=cv2.DISOPTICAL_FLOW_PRESET_FAST, blur=15):
+def dis_flow(
+    cube,
+    shrink=2,
+    memory=0.7,
+    preset=cv2.DISOPTICAL_FLOW_PRESET_FAST,
+    blur=15,
+    interpolation=cv2.INTER_LINEAR,
+):
     """Dense flow onto a running template, then `remap`."""
     finder, out = cv2.DISOpticalFlow_create(preset), np.empty_like(cube)
     rows, cols = cube.shape[1:]
@@ -37,14 +44,14 @@ def dis_flow(cube, shrink=2, memory=0.7, preset=cv2.DISOPTICAL_FLOW_PRESET_FAST,
         images = (cv2.convertScaleAbs(each, alpha=42, beta=128) for each in (template, seen))
         flow = cv2.blur(finder.calc(*images, None), (blur, blur))
         resample = partial(
-            cv2.remap, map2=None, interpolation=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+            cv2.remap, map2=None, interpolation=interpolation, borderMode=cv2.BORDER_REPLICATE
         )
         resample(frame, grid + cv2.resize(flow * shrink, (cols, rows)), dst=aligned)
         template = memory * template + (1 - memory) * resample(seen, small_grid + flow)
     return out
 
 
-def affine_ecc(cube, shrink=4, memory=0.7, steps=10, interpolation=cv2.INTER_CUBIC, epsilon=1e-3):
+def affine_ecc(cube, shrink=4, memory=0.7, steps=10, interpolation=cv2.INTER_LINEAR, epsilon=1e-3):
     """Each band starts from the one before, onto a running template; then `warpAffine`."""
     out, warp = np.empty_like(cube), np.eye(2, 3, dtype="f4")
     until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, steps, epsilon
@@ -137,3 +144,45 @@ def alignment():
         f"{table(header, rows)}\n\nThe residuals cover {min(kept):.0%} or more of the blocks.\n\n"
         + table(["`live`", "`align=False`", "Aligning", "Ratio"], costs)
     )
+
+
+def frame_order():
+    live, studio = model("live"), Studio((520, 696), GRIDS[91])
+    orders = {
+        "`sweep_order`": np.searchsorted(GRIDS[91], live.sweep_order),
+        "Shuffled": np.random.default_rng(0).permutation(91),
+    }
+    found = {name: [] for name in orders}
+    for seed, specimen in SPECIMENS:
+        raw, white, dark, view = studio.capture(seed, specimen, Conditions(breathing_px=6))
+        taken, tissue = live.classify(raw, white, dark), view.truth < 2
+        for name, order in orders.items():
+            stream = live.stream(white, dark)
+            for band in [0, *order[order > 0]]:
+                stream.push(raw.wavelengths[band], raw.data[band])
+            result = stream.finish()
+            shifts = [
+                {b.nm: np.array([b.down_px, b.right_px]) for b in r.motion} for r in (taken, result)
+            ]
+            apart = max(
+                np.hypot(*shifts[0][nm] - shifts[1][nm]) for nm in shifts[0].keys() & shifts[1]
+            )
+            differs = result.mask != taken.mask
+            opposite = differs & (result.mask < 2) & (taken.mask < 2)
+            score = np.nanmean(np.abs(result.score - taken.score)[tissue])
+            found[name].append([apart, score, differs[tissue].mean(), opposite[tissue].mean()])
+    rows = [
+        [
+            name,
+            *map(str.format, ("{:.2f} pixels", "{:.4f}", "{:.2%}", "{:.3%}"), np.max(own, axis=0)),
+        ]
+        for name, own in found.items()
+    ]
+    header = [
+        "Against the order taken, at worst",
+        "A band's mean shift",
+        "Mean change of the `live` score",
+        "Tissue whose mask changes",
+        "Between tumor and normal",
+    ]
+    return table(header, rows)

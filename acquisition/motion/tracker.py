@@ -35,6 +35,8 @@ LAST_STEP, TOLERANCE = 0.15, 0.3
 MOST_STEPS = 5
 # A band that lies closer than this to the reference is not resampled.
 LEAST_SHIFT_PX = 0.1
+# Pixels that outshine the white are glints or stuck, and may stay put while the tissue moves.
+BRIGHTEST_FOLLOWED = 1.05
 OLD_SHARE_OF_TEMPLATE = 0.8
 
 

@@ -4,13 +4,11 @@ import numpy as np
 
 from acquisition.arrays.lazy import Array, thinning
 from acquisition.cube import Cube, Region, Wavelengths
-from acquisition.motion.tracker import Tracker
+from acquisition.motion.tracker import BRIGHTEST_FOLLOWED, Tracker
 from acquisition.sweeps.settings import SweepSettings
 from acquisition.witness import MOST_FACTOR, Witness
 
 SAMPLED_PIXELS = 20_000
-# Reflectance from here up is not followed.
-GLARE = 1.5
 
 
 class Inspector:
@@ -57,11 +55,12 @@ class Inspector:
         self.saturated_shares[band] = saturated.mean()
         if self._white and self._dark:
             white, dark = (sampled(cube.data[band]) for cube in (self._white, self._dark))
-            lit = np.maximum(white - dark, 1) * self._light(band, pixels)
+            light = self._light(band, pixels)
+            lit = np.maximum(white - dark, 1) * light
             reflectance = (sample - dark) / lit * self._is_specimen
             self.glare = self.glare | (reflectance > 1)
             self.levels[band] = np.quantile(reflectance, 0.95)
-            self._follow(band, pixels, self._white.data[band], self._dark.data[band])
+            self._follow(band, pixels, self._white.data[band], self._dark.data[band], light)
         else:
             self.levels[band] = np.median(sample)
         if not self._bands_seen:
@@ -76,13 +75,13 @@ class Inspector:
         light = float(self.witness.light[band])
         return light if 1 / MOST_FACTOR <= light <= MOST_FACTOR else 1.0
 
-    def _follow(self, band: int, pixels: Array, white: Array, dark: Array) -> None:
+    def _follow(self, band: int, pixels: Array, white: Array, dark: Array, light: float) -> None:
         if self.tracker is None:
             fixed = self.witness.footprint if self.witness else None
             self.tracker = Tracker((pixels.shape[0], pixels.shape[1]), self.wavelengths, fixed)
         raw, lit, unlit = (_binned(each, self.tracker.binning) for each in (pixels, white, dark))
-        reflectance = (raw - unlit) / np.maximum(lit - unlit, 1)
-        self.tracker.follow(band, np.where(reflectance < GLARE, reflectance, np.nan))
+        reflectance = (raw - unlit) / (np.maximum(lit - unlit, 1) * light)
+        self.tracker.follow(band, np.where(reflectance <= BRIGHTEST_FOLLOWED, reflectance, np.nan))
 
 
 def _binned(pixels: Array, side: int) -> Array:

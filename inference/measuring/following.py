@@ -8,7 +8,7 @@ import numpy as np
 from acquisition.arrays.lazy import Array
 from acquisition.cube import find_bands
 from acquisition.motion.poses import Pose
-from acquisition.motion.tracker import Tracker, binning_for
+from acquisition.motion.tracker import BRIGHTEST_FOLLOWED, Tracker, binning_for
 from inference.calibration.calibrated_frames import CalibratedFrames
 from inference.measuring.accumulator import Accumulator
 from inference.measuring.blocks import BLOCK
@@ -18,7 +18,10 @@ def thumbnails(frames: CalibratedFrames, bands: slice | None = None) -> Array:
     """What a `Tracker` is shown of these bands, or of all, as they lay."""
     count, height = frames.cube.shape[:2]
     if binning_for(frames.shape) != BLOCK:
-        return frames.as_taken(bands or slice(0, count), slice(0, height)).reflectance()
+        values = frames.as_taken(bands or slice(0, count), slice(0, height)).reflectance()
+        if frames.scale == "reflectance":
+            values[values > BRIGHTEST_FOLLOWED] = np.nan
+        return values
     parts = [(bands, slice(0, height))] if bands else frames.parts(BLOCK)
     start, stop = (bands.start, bands.stop) if bands else (0, count)
     summed = Accumulator(np.empty((0, stop - start)), frames.shape, frames.ceiling)

@@ -111,29 +111,30 @@ def test_a_specimen_that_was_swapped_is_lost(random, at):
 
 @pytest.fixture(scope="module", params=["indian_pines", "maize", "sediment"])
 def real(request, real_data):
-    """Every band, and a slice of those with enough light to be followed."""
+    """Every band, those to warp, and the RMS error that is allowed. That includes the camera's
+    own color fringes: the maize kernel's center moves 0.3 pixels over these bands.
+    """
     if request.param == "indian_pines":
         folder = real_data / "indian_pines"
         cube = hs.read_cube(folder / "Indian_pines_corrected.npy", folder / "wavelengths_nm.txt")
-        return np.asarray(cube.data, np.float32), slice(4, 56)
+        return np.asarray(cube.data, np.float32), slice(4, 56), 0.25
     if request.param == "sediment":
         cube = hs.read_cube(real_data / "sediment_raw_white_dark" / "CORE_XYZ.tif")
-        return np.asarray(cube.data, np.float32), slice(None)
+        return np.asarray(cube.data, np.float32), slice(None), 0.45
     names = "4-22-22_right_same_B73_top_00", "white_reference_crop", "dark_reference_crop"
     cubes = [hs.read_cube(real_data / "maize_raw_white_dark" / f"{name}.hdr") for name in names]
-    # Over a wider range this camera's own color fringes pass a pixel.
-    return np.asarray(hs.calibrate(*cubes, align=False).data), slice(260, 300)
+    return np.asarray(hs.calibrate(*cubes, align=False).data), slice(260, 300), 0.75
 
 
 def test_real_cubes_are_left_alone_and_their_warps_are_recovered(real):
-    frames, lit = real
+    frames, lit, most_px = real
     assert follow(frames).is_still
     frames, breathing = frames[lit], Conditions(breathing_px=3)
     truth = [np.array(breathing.displacement(frames[0].shape, n)) for n in range(len(frames))]
     track = follow([moved(frame, *shift) for frame, shift in zip(frames, truth, strict=True)])
     found = [p.field.over(track.shape) if p.field else 0 * truth[0] for p in track.poses]
     off = np.hypot(*(np.array(found) - truth).swapaxes(0, 1))[:, 5:-5, 5:-5]
-    assert np.sqrt(np.mean(off**2)) < 0.45
+    assert np.sqrt(np.mean(off**2)) < most_px
 
 
 def test_a_sweep_passes_what_can_be_corrected_and_says_how_far_it_moved(model, tmp_path):
