@@ -30,7 +30,7 @@ def dis_flow(
     shrink=2,
     memory=0.7,
     preset=cv2.DISOPTICAL_FLOW_PRESET_FAST,
-    blur=15,
+    blur=41,
     interpolation=cv2.INTER_LINEAR,
 ):
     """Dense flow onto a running template, then `remap`."""
@@ -89,7 +89,13 @@ def residuals(still, contenders):
 
 def alignment():
     live, studio = model("live"), Studio(FULL, GRIDS[91])
-    peers = {"OpenCV DIS flow, `remap`": dis_flow, "OpenCV affine ECC, `warpAffine`": affine_ecc}
+    peers = {
+        "OpenCV DIS flow, fast": dis_flow,
+        "OpenCV DIS flow, ultrafast": partial(
+            dis_flow, preset=cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST
+        ),
+        "OpenCV affine ECC": affine_ecc,
+    }
     found, kept = [], []
     for seed, specimen in SPECIMENS:
         still, moving = (
