@@ -9,8 +9,9 @@ from acquisition.arrays.lazy import Array
 from acquisition.motion.cells import Cells
 from acquisition.motion.field import Field
 
-# How much a field is expected to bend from node to node: in pixels, and as a share of its length.
-BEND_PX, BEND_SHARE = 0.02, 0.07
+# How much a field is expected to bend from node to node: in pixels, and as a share of how much it
+# varies. A specimen that only slides stays rigid.
+BEND_PX, BEND_SHARE = 0.02, 0.08
 # Where no cell says anything, a step is held to about this many pixels.
 LONGEST_BLIND_STEP_PX = 30.0
 # No cell outweighs more than this many usual ones.
@@ -34,7 +35,7 @@ def refined(field: Field, cells: Cells, tolerance_px: float) -> Field:
     usual = np.sort(able)[:, able.shape[1] // 2].copy()
     _, rows, cols = field.nodes.shape
     bending, banded = _bending(rows, cols)
-    stiffness = (BEND_PX + BEND_SHARE * field.longest) ** -2
+    stiffness = (BEND_PX + BEND_SHARE * np.ptp(field.nodes, axis=(1, 2)).max()) ** -2
     matrix = stiffness * banded
     matrix[0] += LONGEST_BLIND_STEP_PX**-2
     pull = -stiffness * (bending @ field.nodes.T.reshape(-1, 2)).ravel()

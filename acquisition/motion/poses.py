@@ -34,6 +34,10 @@ class Pose:
         return self.field is None and self.lost is None
 
     @property
+    def is_guessed(self) -> bool:
+        return self.field is not None and not self.is_measured
+
+    @property
     def is_lost(self) -> bool:
         return self.lost is not None and bool(self.lost.all())
 
@@ -131,6 +135,9 @@ class Track:
         if self.is_still:
             return finding(check, "good", "The specimen lay still.")
         message = f"The specimen moved {self.most_px:.1f} pixels at most, and was followed."
+        if len(guessed := self.wavelengths[[pose.is_guessed for pose in self.poses]]):
+            doubt = f"There was too little detail to follow at {name_bands(guessed)}."
+            return finding(check, "warning", f"{message} {doubt}")
         if (share := self.lost_pixels(4).mean()) > QUIET_LOST_SHARE:
             return finding(check, "warning", f"{message} {share:.0%} of the field was not.")
         return finding(check, "good", message)

@@ -55,11 +55,8 @@ def posed(
     read: Reader, bands: slice, rows: slice, poses: Sequence[Pose], height: int
 ) -> list[Posed]:
     samples, first = with_margin(read, bands, rows, poses, height)
-    cols = samples.raw.shape[2]
-    return [
-        Posed(bands.start + place, samples.band(place), first, pose.field and pose.field.warp(cols))
-        for place, pose in enumerate(poses)
-    ]
+    warps = [pose.field.warp(samples.raw.shape[2]) if pose.field else None for pose in poses]
+    return [Posed(bands.start + at, samples.band(at), first, warp) for at, warp in enumerate(warps)]
 
 
 def add_posed(

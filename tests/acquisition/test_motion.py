@@ -89,6 +89,7 @@ def test_unlike_bands_noise_glare_and_a_jump_are_survived(random):
     track = follow(frames)
     np.testing.assert_allclose(shifts(track), truth, atol=0.2)
     assert [pose.is_measured for pose in track.poses[1:]] == [1, 1, 0, 1, 1, 1]
+    assert "too little detail to follow at 503 nm" in track.finding("motion").message
 
 
 def test_tissue_is_followed_beside_a_fixed_plate_with_a_pattern(random):

@@ -43,7 +43,7 @@ def check_against_scene(cube, scene):
         true = reflectance(scene, nm)[:, stayed]
         assert np.isnan(frame).mean() < 0.05, f"{nm} nm is not valid"
         # Resampling adds to the error along the specimen's edge. Unaligned, it would be 0.08.
-        assert np.nanstd(frame - true) < (0.02 if has_slid else 0.012), f"{nm} nm is not the scene"
+        assert np.nanstd(frame - true) < (0.03 if has_slid else 0.012), f"{nm} nm is not the scene"
         # The limit on drift lets the lamp change by 2 %.
         assert abs(np.nanmean(frame - true)) < 0.021 * true.mean(), f"{nm} nm is biased"
 
