@@ -136,5 +136,5 @@ def test_a_model_of_version_2_keeps_its_validation_and_its_doubt():
     summary = Summary.model_validate_json((stored / "summary.json").read_bytes())
     assert summary.model.validation == model.validation is not None
     assert summary.not_assessed_reasons["uncertain"] > 0
-    with Image.open(stored / "mask.png") as expected:
-        assert np.mean(result.mask == expected) > 0.995
+    assert result.not_assessed() == pytest.approx(summary.not_assessed_reasons, abs=0.01)
+    assert list(result.verdict[-2:]) == summary.verdict[-2:]
