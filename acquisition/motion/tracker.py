@@ -64,6 +64,16 @@ class Template:
     def is_matched_by(self, cells: Cells) -> bool:
         return cells.match >= GOOD_MATCH and cells.coverage >= self.coverage / 2
 
+    def is_found_by(self, fit: "FieldFit") -> bool:
+        """A weak match will do, unless most of what matched before has vanished. The outline of a
+        specimen that was turned around can be bent to match a little.
+        """
+        coverage = fit.cells.coverage
+        if fit.match < GOOD_MATCH:
+            is_weak = fit.match >= LEAST_MATCH or coverage >= 2 * LEAST_COVERAGE
+            return is_weak and coverage >= self.coverage / 2
+        return not self.is_sure or coverage >= min(LEAST_COVERAGE, self.coverage / 4)
+
 
 class FieldFit(NamedTuple):
     """`cells` are those of the finest level, and `match` is the best of any level."""
@@ -171,10 +181,7 @@ class Tracker:
             is_found = searched.cells.match >= GOOD_MATCH > fit.match
             if is_found or searched.cells.coverage > 2 * fit.cells.coverage + LEAST_COVERAGE:
                 fit = searched
-        has_vanished = template.is_sure and fit.cells.coverage < min(
-            LEAST_COVERAGE, template.coverage / 4
-        )
-        if has_vanished or (fit.match < LEAST_MATCH and fit.cells.coverage < 2 * LEAST_COVERAGE):
+        if not template.is_found_by(fit):
             return None
         found, cells = fit.field, fit.cells
         if not self._latest and not self._shows_motion(template, pyramid, fit):

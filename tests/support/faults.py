@@ -42,8 +42,8 @@ def check_against_scene(cube, scene):
     for nm, frame in zip(measured.wavelengths, np.asarray(measured.data)[..., stayed], strict=True):
         true = reflectance(scene, nm)[:, stayed]
         assert np.isnan(frame).mean() < 0.05, f"{nm} nm is not valid"
-        # Resampling adds to the error along the specimen's edge. Unaligned, it would be 0.08.
-        assert np.nanstd(frame - true) < (0.03 if has_slid else 0.012), f"{nm} nm is not the scene"
+        # Resampling adds to the error along the specimen's edge. Unaligned, it would be 0.17.
+        assert np.nanstd(frame - true) < (0.025 if has_slid else 0.012), f"{nm} nm is not the scene"
         # The limit on drift lets the lamp change by 2 %.
         assert abs(np.nanmean(frame - true)) < 0.021 * true.mean(), f"{nm} nm is biased"
 
