@@ -17,7 +17,7 @@ from acquisition.motion.detail import Pyramid
 from acquisition.motion.field import Field
 from acquisition.motion.fitting import refined
 from acquisition.motion.poses import Pose, Track
-from acquisition.motion.searching import astray, best_translation
+from acquisition.motion.searching import best_translation, unfollowed
 from acquisition.motion.stillness import has_crept, has_jumped, was_on_its_way
 from acquisition.motion.warping import warped
 
@@ -192,7 +192,7 @@ class Tracker:
         side = cell_side(new.shape)
         own.details[self._fine] = blended(old, new, cells.gain, side, OLD_SHARE_OF_TEMPLATE)
         self._keep(nm, own, template, cells)
-        return Pose(self._worthwhile(found), True, astray(cells), cells.size)
+        return Pose(self._worthwhile(found), True, unfollowed(found, cells), cells.size)
 
     def _keep(self, nm: float, own: Template, matched: Template, cells: Cells) -> None:
         matched.is_confirmed = own.is_confirmed = True
