@@ -14,12 +14,36 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.common import run, table
-from benchmarks.inputs import KINDS, write_inputs
+from benchmarks.common import table
 
 ROUNDS = 9
 # A slow workload gets fewer rounds, but two at least.
 PATIENCE_S = 5
+WRITE_CUBES = """
+from pathlib import Path
+from benchmarks.inputs import KINDS, write_inputs
+for kind in ("tiny", "usual", "float"):
+    Path(kind).mkdir()
+    write_inputs(KINDS[kind], Path(kind))
+"""
+COHORTS = {
+    "mice": "--preset mice",
+    "patients": "--preset patients --patients 10 --size 208x278",
+    "few": "--preset patients --patients 4 --size 33x47 --wavelengths 450:900:75",
+}
+
+
+def write_files(checkout, folder):
+    """With the other checkout's code, as it may not read this one's formats."""
+
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(checkout)}
+        command = [sys.executable, *arguments]
+        subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+
+    python("-c", WRITE_CUBES)
+    for kind, options in COHORTS.items():
+        python("-m", "hypersweep", "simulate", "cohort", *options.split(), "-o", kind)
 
 
 def side(checkout, folder, held):
@@ -47,16 +71,8 @@ def main(other, pattern=""):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as name, ExitStack() as held:
         folder = Path(name)
-        for kind in ("tiny", "usual", "float"):
-            (folder / kind).mkdir()
-            write_inputs(KINDS[kind], folder / kind, with_model=False)
-        run("simulate", "cohort", "--preset", "mice", "-o", folder / "mice")
-        for kind, options in {
-            "patients": ["--patients", 10, "--size", "208x278"],
-            "few": ["--patients", 4, "--size", "33x47", "--wavelengths", "450:900:75"],
-        }.items():
-            run("simulate", "cohort", "--preset", "patients", *options, "-o", folder / kind)
         checkouts = Path(other).resolve(), Path(__file__).parents[1]
+        write_files(checkouts[0], folder)
         (names, theirs), (_, ours) = (side(checkout, folder, held) for checkout in checkouts)
         print(table(["Workload", "Other", "Here", "Ratio"], []))
         for workload in filter(re.compile(pattern).search, names):

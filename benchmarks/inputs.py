@@ -35,7 +35,7 @@ KINDS = {
 }
 
 
-def write_inputs(kind, folder, with_model=True):
+def write_inputs(kind, folder):
     """raw, white and dark as ENVI, a `live` model for them, gfp.png, and normal.png."""
     studio = Studio(kind.shape, kind.wavelengths)
     raw, white, dark, view = studio.capture(500, "xenograft")
@@ -45,8 +45,6 @@ def write_inputs(kind, folder, with_model=True):
         write_envi(cube, Path(folder, f"{role}.hdr"), kind)
     Image.fromarray(fluorescence(view, studio.instrument)).save(folder / "gfp.png")
     Image.fromarray(view.truth == 0).save(folder / "normal.png")
-    if not with_model:
-        return
     cases = Studio((104, 139), kind.wavelengths).cases(range(6), ["interface"])
     hs.train(cases, labels=LABELS, steps=300).save(folder / "model.onnx")
 
