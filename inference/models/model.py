@@ -189,9 +189,13 @@ class Model:
         """Load every kernel, so that the first real cube is as quick as the rest."""
         load_samples_kernels()
         spectrum = np.exp(self.card.tissue.normal, dtype=np.float32)
-        shading = np.linspace(0.9, 1.1, 40 * 40, dtype=np.float32).reshape(40, 40)
-        cube = Cube(spectrum[:, None, None] * shading, self.wavelengths)
-        result = self.classify(cube)
+        texture = np.random.default_rng(0).uniform(0.9, 1.1, (20, 20)).astype(np.float32)
+        scene = texture.repeat(3, axis=0).repeat(3, axis=1)
+        # A still specimen and one that slides take different kernels.
+        for slide in (0, 2):
+            shifts = np.linspace(0, slide, len(spectrum)).round().astype(int)
+            frames = np.stack([np.roll(scene, shift, axis=1) for shift in shifts])
+            result = self.classify(Cube(spectrum[:, None, None] * frames, self.wavelengths))
         doubt(EVERYTHING, result.score, result.reasons, result.mask)
         result.summary()
 

@@ -237,6 +237,8 @@ by_pixel = [np.moveaxis(np.moveaxis(c.data, 0, 2).copy(), 2, 0) for c in cubes]
 for given in (cubes, [hs.Cube(data, model.wavelengths) for data in by_pixel]):
     model.classify(*given).summary()
     model.classify(hs.calibrate(*given))
+slid = np.stack([np.roll(frame, band // 4, axis=0) for band, frame in enumerate(cubes[0].data)])
+assert model.classify(hs.Cube(slid, model.wavelengths), *cubes[1:]).motion
 assert compiled() == warm > 10
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from sklearn import metrics
 import hypersweep as hs
 from inference.evaluation import validation
 from inference.evaluation.metrics import ROC_POINTS, Tally, spread
+from inference.training.processes import WORKER_ENVIRONMENT
 from tests.support.helpers import STUDIO, WAVELENGTHS
 from tests.support.processes import in_this_process
 from tests.support.studio import LABELS
@@ -161,7 +163,10 @@ def test_a_dask_cluster_gives_the_local_results_though_a_worker_dies(cases, tmp_
         ]
         process = held.enter_context(
             subprocess.Popen(
-                [*command, "--dashboard-address", "127.0.0.1:0"], stderr=subprocess.DEVNULL
+                [*command, "--dashboard-address", "127.0.0.1:0"],
+                stderr=subprocess.DEVNULL,
+                # One BLAS thread, as Dask's nanny would set. More round differently.
+                env=os.environ | WORKER_ENVIRONMENT,
             )
         )
         held.callback(process.kill)
