@@ -119,8 +119,15 @@ def _sweep(
     write_result(result, Specimen(captured.cube), output)
     write_mask(truth, output / "truth.png", simulated=True, is_truth=True)
     write_cube(calibrate(captured.cube, lazy=True), output / "cube.npz", overwrite=True)
-    found, real = result.mask == TUMOR, truth == TUMOR
-    dice = 2 * np.sum(found & real) / (found.sum() + real.sum())
+    real = truth == TUMOR
+    served, forced = (
+        2 * np.sum(found & real) / (found.sum() + real.sum())
+        for found in (result.mask == TUMOR, result.score >= result.threshold)
+    )
     print(f"A new patient, classified by {model.method}: {describe(result)}")
     print("The black plate around the specimen is what is unlike the training tissue.")
-    print(f"Dice against the simulator's truth: {dice:.3f}\nOverlay: {output / 'overlay.png'}")
+    print(
+        f"Dice against the simulator's truth: {served:.3f}, or {forced:.3f} if uncertain pixels "
+        "are forced to a choice."
+    )
+    print(f"Overlay: {output / 'overlay.png'}")
